@@ -1,0 +1,1 @@
+"""Methods × scenes from one config: jobs, executors and submissions."""

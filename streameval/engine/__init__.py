@@ -1,0 +1,1 @@
+"""Bounded-memory machinery: the budget, the tile store, searches and accumulators."""

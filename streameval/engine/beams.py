@@ -1,0 +1,87 @@
+"""What the laser beams of any number of scans say about each point of a forest."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.beam_index import BeamIndex, directions
+from streameval.engine.beam_kernels import Scanner, near_children, observe_tree
+from streameval.engine.forest import Forest
+from streameval.engine.leaves import padded
+from streameval.engine.session import Session
+from streameval.engine.sources import Source
+from streameval.engine.tiles import Tile, TileStore
+from streameval.engine.tree import NODE, as_nodes
+from streameval.lanes import LANES
+
+
+@dataclass(frozen=True)
+class Scan:
+    """float32 points around their scanner, and its float32 pose."""
+
+    source: Source
+    world_from_scan: Array
+
+    @property
+    def scan_from_world(self) -> Array:
+        """By transposing, with the official program's rounding."""
+        rotation = self.world_from_scan[:3, :3].T
+        x, y, z = (rotation * -self.world_from_scan[:3, 3]).T
+        return np.ascontiguousarray(np.c_[rotation, x + (y + z)])
+
+
+class BeamStates:
+    """The state of every point in a forest. States merge in any order, so scans come in pieces."""
+
+    def __init__(
+        self, session: Session, forest: Forest, tolerances: Array, radius: float, tangent: float
+    ) -> None:
+        self._session, self._forest = session, forest
+        self._squared_tolerances = tolerances * tolerances
+        self._beam = np.float32(radius), np.float32(tangent), tolerances[-1]
+        self._tile_nodes = as_nodes(forest.boxes)
+        self._spool = session.spool(forest.count + 128 * len(forest))
+        unobserved = (np.full(padded(t.count), 2 * len(tolerances), np.uint8) for t in forest.tiles)
+        self._blocks = [self._spool.append(states) for states in unobserved]
+        self._locks = [threading.Lock() for _ in forest.tiles]
+
+    def of(self, number: int) -> Array:
+        return self._spool.view(self._blocks[number])
+
+    def observe(self, scans: Sequence[Scan]) -> None:
+        session = self._session
+        with session.scope():
+            spool = session.spool()
+            for scan in scans if len(self._forest) else ():
+                spool.clear()
+                size = session.plan.sector_points
+                store = TileStore(session, [scan.source], size, directions, spool)
+                task = partial(self._observe_sector, store, (scan.scan_from_world, *self._beam))
+                session.each(task, _interleaved(store.tiles, session.plan.threads), store.count)
+
+    def _observe_sector(self, store: TileStore, scanner: Scanner, sector: Tile) -> None:
+        index = BeamIndex.build(store.rows(sector))
+        arrays = index.beams, index.starts, index.grid, index.extent
+        near = np.empty(len(self._forest), np.int64)
+        parents = np.arange(len(self._tile_nodes) // NODE)
+        count = near_children(self._tile_nodes, 0, parents, scanner, index.extent, near)
+        lists = np.empty((2, self._session.plan.tile_points // 8 + LANES), np.int64)
+        work = lists, np.empty(5 * LANES, np.float32), np.empty(4 * LANES, np.uint32)
+        waiting = near[:count].tolist()
+        while waiting:
+            # Rather than wait for a tile that another thread is writing, take the next.
+            number = next((n for n in waiting if not self._locks[n].locked()), waiting[0])
+            waiting.remove(number)
+            with self._locks[number]:
+                tree = self._forest.tree(number).arrays
+                observe_tree(tree, scanner, arrays, self._squared_tolerances, self.of(number), work)
+
+
+def _interleaved(sectors: list[Tile], threads: int) -> list[Tile]:
+    """Keep the threads far apart, so that they seldom want the same tile."""
+    stretch = max(1, -(-len(sectors) // threads))
+    return [sector for step in range(stretch) for sector in sectors[step::stretch]]

@@ -1,0 +1,68 @@
+"""The one place that turns a memory budget into sizes."""
+
+import os
+from dataclasses import dataclass
+
+from streameval.aliases import FilePath
+from streameval.engine.limits import MIB, format_size, memory_budget, resident_bytes, thread_count
+from streameval.errors import InputError, UsageError, blaming
+
+# Python, the libraries, and numba while it compiles, which can happen at any point of a first run.
+RUNTIME_BYTES = 272 * MIB
+_LATE_IMPORT_BYTES = 48 * MIB
+THREAD_BYTES = 40 * MIB  # one tile, its index, and the part of a spilled one that it maps
+LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + 8 * MIB
+
+
+@dataclass(frozen=True)
+class WholeProcess:
+    """A budget that also covers what the process holds already, as a command's does."""
+
+    memory: int | str | None
+
+
+Memory = int | str | WholeProcess | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    memory: int
+    threads: int
+    arena_bytes: int  # for points and other data that can spill
+    scratch: str | None = None
+    chunk_points: int = 1 << 16  # read at a time
+    tile_points: int = 1 << 17  # searched at a time
+    sector_points: int = 1 << 16  # beams indexed at a time; the index should stay in cache
+
+    @property
+    def sample_step(self) -> int:
+        """Tile borders are drawn from one point in this many."""
+        return max(1, min(self.tile_points, self.sector_points) // 128)
+
+
+def make_plan(memory: Memory, threads: int | None, scratch: FilePath | None) -> Plan:
+    whole = isinstance(memory, WholeProcess)
+    budget = memory_budget(memory.memory if isinstance(memory, WholeProcess) else memory)
+    runtime = max(RUNTIME_BYTES, resident_bytes() + _LATE_IMPORT_BYTES if whole else 0)
+    require_memory(budget, LEAST_MEMORY + runtime - RUNTIME_BYTES)
+    free = budget - runtime
+    workers = max(1, min(thread_count(threads), free * 2 // 3 // THREAD_BYTES))
+    # A sixteenth is left for what grows slowly with the input: samples and tile directories.
+    arena = (free - workers * THREAD_BYTES) * 15 // 16
+    return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
+
+
+def require_memory(budget: int, least: int, purpose: str = "") -> None:
+    if budget < least:
+        raise UsageError(
+            f"a memory budget of {format_size(budget)} is too small{purpose}; "
+            f"the minimum is {-(-least // MIB)} MiB"
+        )
+
+
+def _scratch_folder(scratch: FilePath) -> str:
+    with blaming(scratch):
+        os.makedirs(scratch, exist_ok=True)
+    if not os.access(scratch, os.W_OK):
+        raise InputError(scratch, "the scratch folder is not writable")
+    return os.fspath(scratch)

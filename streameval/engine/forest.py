@@ -1,0 +1,55 @@
+"""A whole cloud, ready for searches: one tree per tile."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.session import Session
+from streameval.engine.sources import Source
+from streameval.engine.spool import Block
+from streameval.engine.tiles import Tile, TileStore
+from streameval.engine.tree import Tree
+
+_NUMBERS_PER_POINT = 3.5  # three coordinates, and a share of the boxes
+
+
+class Forest:
+    def __init__(
+        self, session: Session, sources: Sequence[Source], share: float, ordered: bool = False
+    ) -> None:
+        """Takes up to `share` of the free memory. `ordered` keeps the way back to input order."""
+        self.dtype: np.dtype[Any] = sources[0].sample.dtype
+        point_bytes = _NUMBERS_PER_POINT * self.dtype.itemsize + 4 * ordered
+        total = sum(source.count for source in sources)
+        self._spool = session.spool(total * point_bytes + (1 << 16), share)
+
+        def plant(tile: Tile) -> tuple[Block, Block, Array]:
+            tree, order = Tree.build(self.store.rows(tile))
+            kept_order = self._spool.append(order if ordered else order[:0])
+            return self._spool.append(tree.data), kept_order, tree.box.copy()
+
+        with session.scope():
+            self.store = TileStore(session, sources)
+            self._planted = session.each(plant, self.store.tiles, work=total)
+        self.tiles, self.count = self.store.tiles, self.store.count
+        self.boxes = np.array([box for *_, box in self._planted], self.dtype).reshape(-1, 6)
+
+    def __len__(self) -> int:
+        return len(self.tiles)
+
+    def tree(self, number: int) -> Tree:
+        return Tree(self.tiles[number].count, self._spool.view(self._planted[number][0]))
+
+    def order(self, number: int) -> Array:
+        return self._spool.view(self._planted[number][1])
+
+    def nearest_first(self, box: Array) -> tuple[list[int], list[float]]:
+        """Tile numbers by their squared gaps to `box`, and those gaps, rounded as kernels do."""
+        with np.errstate(over="ignore"):
+            apart = np.maximum(self.boxes[:, :3] - box[3:], box[:3] - self.boxes[:, 3:])
+            x, y, z = np.square(np.maximum(apart, 0)).T
+            gaps = x + y + z
+            order = np.lexsort([apart.max(axis=1), gaps])
+        return order.tolist(), gaps[order].tolist()

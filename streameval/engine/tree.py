@@ -1,0 +1,109 @@
+"""A tile's points under four levels of bounding boxes, sixteen children to a node.
+
+The tree is implicit: child `c` of node `n` is number `16 n + c` on the level below. Level 0 holds
+the boxes of the leaves, and `levels[l]` is where level `l` starts, in nodes.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.leaves import Box, enclosing, leaf_points, pack, padded, unpack
+from streameval.engine.ordering import hilbert_order
+from streameval.jit import inlined, kernel
+from streameval.lanes import LANES, load
+
+DEPTH = 4
+NODE = 6 * LANES  # numbers in a node: the boxes of its children, side by side
+
+
+@dataclass(frozen=True)
+class Tree:
+    count: int
+    data: Array  # the leaves, the nodes, and the box of the whole
+
+    @classmethod
+    def build(cls, rows: Array) -> tuple["Tree", Array]:
+        """The tree, and which of `rows` each of its points is."""
+        size = 3 * padded(len(rows)) + NODE * int(_levels(len(rows))[-1])
+        tree = cls(len(rows), _aligned(size, rows.dtype))
+        order = hilbert_order(rows, tree.points)
+        pack(rows, order, tree.points)
+        tree.nodes.reshape(-1, 2, NODE // 2)[:] = [[np.inf], [-np.inf]]  # empty boxes
+        _enclose(*tree.arrays)
+        return tree, order
+
+    @property
+    def points(self) -> Array:
+        return self.data[: 3 * padded(self.count)]
+
+    @property
+    def nodes(self) -> Array:
+        return self.data[3 * padded(self.count) :]
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """The tree as kernels take it."""
+        return self.points, self.nodes, _levels(self.count)
+
+    @property
+    def box(self) -> Array:
+        return self.data[-NODE::LANES]
+
+    def rows(self) -> Array:
+        return unpack(self.points, self.count)
+
+
+@lru_cache(1 << 14)
+def _levels(count: int) -> Array:
+    nodes = [-(-count // LANES ** (level + 2)) for level in range(DEPTH + 1)]
+    return np.cumsum([0, *nodes])
+
+
+def _aligned(size: int, dtype: np.dtype[Any]) -> Array:
+    """Loads that straddle cache lines take twice as long."""
+    raw = np.empty(size + LANES, dtype)
+    return raw[-raw.ctypes.data % 64 // raw.itemsize :][:size]
+
+
+def as_nodes(boxes: Array) -> Array:
+    """(n, 6) boxes as the children of consecutive nodes."""
+    full = np.empty((padded(len(boxes)), 6), boxes.dtype)
+    full[: len(boxes)], full[len(boxes) :] = boxes, [np.inf] * 3 + [-np.inf] * 3
+    return full.reshape(-1, LANES, 6).transpose(0, 2, 1).reshape(-1).copy()
+
+
+@inlined
+def children(nodes: Array, node: int) -> Box:
+    at = NODE * node
+    a, b, c = load(nodes, at), load(nodes, at + LANES), load(nodes, at + 2 * LANES)
+    d, e, f = load(nodes, at + 3 * LANES), load(nodes, at + 4 * LANES), load(nodes, at + 5 * LANES)
+    return a, b, c, d, e, f
+
+
+@inlined
+def child(nodes: Array, level_start: int, number: int) -> Box:
+    box = nodes[np.uint64(_place(level_start, number)) :]
+    return box[0], box[LANES], box[2 * LANES], box[3 * LANES], box[4 * LANES], box[5 * LANES]
+
+
+@inlined
+def _place(level_start: int, number: int) -> int:
+    return NODE * (level_start + (number >> 4)) + (number & (LANES - 1))
+
+
+@kernel
+def _enclose(points: Array, nodes: Array, levels: Array) -> None:
+    for level in range(DEPTH + 1):
+        count = levels[level] - levels[level - 1] if level else len(points) // (3 * LANES)
+        for number in range(count):
+            if level:
+                box = enclosing(children(nodes, levels[level - 1] + number))
+            else:
+                x, y, z = leaf_points(points, number)
+                box = enclosing((x, y, z, x, y, z))
+            for side in range(6):
+                nodes[np.uint64(_place(levels[level], number) + side * LANES)] = box[side]

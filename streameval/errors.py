@@ -1,0 +1,59 @@
+"""The exceptions that callers catch."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class StreamevalError(Exception):
+    """Anything that stops an evaluation and that the user can mend."""
+
+
+class UsageError(StreamevalError):
+    """An option is unknown, out of range, or contradicts another."""
+
+
+class InputError(StreamevalError):
+    """A file or array cannot be scored. `source` names it."""
+
+    def __init__(self, source: object, cause: str) -> None:
+        super().__init__(str(source), cause)
+        self.source, self.cause = str(source), cause
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.cause}"
+
+
+@contextmanager
+def blaming(source: object, cause: str = "", *failures: type[BaseException]) -> Iterator[None]:
+    """Turn system errors, and a library's `failures`, into an `InputError` about `source`."""
+    try:
+        yield
+    except StreamevalError:
+        raise
+    except (OSError, *failures) as error:
+        detail = getattr(error, "strerror", None)
+        if not detail:
+            detail = str(error).strip().partition("\n")[0] or type(error).__name__
+            detail = f"{cause} ({detail})" if cause else detail
+        raise InputError(source, detail) from error
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Explain a failed import of one of the optional dependencies."""
+    try:
+        yield
+    except ImportError as error:
+        raise StreamevalError(
+            f"{error.name} is not installed; it comes with streameval's `{extra}` extra: "
+            f'pip install ".[{extra}]"'
+        ) from error
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The tail of a message about an unknown word."""
+    from difflib import get_close_matches
+
+    known = list(known)
+    close = get_close_matches(word.lower().replace("-", "_"), known, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"expected one of {', '.join(known)}"

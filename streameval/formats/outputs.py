@@ -1,0 +1,63 @@
+"""Files that appear whole or not at all, and never in place of an input."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from streameval.aliases import FilePath
+from streameval.errors import InputError, UsageError, blaming
+
+
+class Outputs:
+    """A set of files, written under temporary names and renamed together on success."""
+
+    def __init__(self, inputs: Iterable[FilePath] = ()) -> None:
+        self._inputs = [path for path in inputs if os.path.isfile(path)]
+        self._drafts: dict[Path, Path] = {}
+
+    def draft(self, path: FilePath) -> Path:
+        """Claim `path`, and return the empty file to write in its place."""
+        final = Path(os.path.realpath(path))
+        if final.exists() and not final.is_file():
+            raise InputError(path, "cannot be written: it is not a regular file")
+        if final.exists() and any(final.samefile(source) for source in self._inputs):
+            raise InputError(path, "is an input, and will not be overwritten")
+        if final in self._drafts:
+            raise UsageError(f"{path} is named for two outputs")
+        draft = self._drafts[final] = final.with_name(f".{os.urandom(8).hex()}.partial")
+        with blaming(path):
+            final.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch(exist_ok=False)
+        return draft
+
+    @contextmanager
+    def writing(self, path: FilePath) -> Iterator[Path]:
+        with blaming(path):
+            yield self.draft(path)
+
+    def write(self, path: FilePath, content: bytes) -> None:
+        with self.writing(path) as draft:
+            draft.write_bytes(content)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            for final, draft in self._drafts.items() if failure is None else ():
+                with blaming(final):
+                    draft.replace(final)
+        finally:
+            for draft in self._drafts.values():
+                with suppress(OSError):
+                    draft.unlink()
+
+
+def write_at(descriptor: int, data: memoryview, offset: int) -> None:
+    """Write all of `data` without moving the file's position, so threads can share the file."""
+    data = data.cast("B") if data.nbytes else memoryview(b"")
+    while data:
+        written = os.pwrite(descriptor, data, offset)
+        data, offset = data[written:], offset + written

@@ -1,0 +1,93 @@
+"""The Point Cloud Library's PCD: ascii, binary and binary_compressed."""
+
+import re
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError, blaming
+from streameval.formats.binary import RowFile
+from streameval.formats.cloud import Cloud, as_declared, coordinates
+from streameval.formats.files import file_size, read_bytes
+from streameval.formats.lzf import LzfStream
+from streameval.formats.tokens import TextCursor
+
+_LARGEST_ROW = 1 << 16
+
+
+def open_pcd(path: str) -> list[Cloud]:
+    return [PcdCloud(path)]
+
+
+class PcdCloud(Cloud):
+    """VIEWPOINT is neither applied nor taken as a station: writers fill it in by default."""
+
+    def __init__(self, path: str) -> None:
+        self.name = path
+        header, self._offset = _read_header(path)
+        with blaming(path, "the PCD header is damaged", LookupError, ValueError, TypeError):
+            self._encoding = header["data"][0]
+            stated = header.get("points") or [int(header["width"][0]) * int(header["height"][0])]
+            self._points = int(stated[0])
+            repeats = [int(n) for n in header.get("count", ["1"] * len(header["fields"]))]
+            kinds = zip(header["fields"], header["type"], header["size"], strict=True)
+            self._kinds = [np.dtype(f"<{'fiu'['fiu'.index(t)]}{int(n)}") for _, t, n in kinds]
+            sizes = [n * kind.itemsize for n, kind in zip(repeats, self._kinds, strict=True)]
+            if self._points < 0 or min(repeats) < 1 or sum(sizes) > _LARGEST_ROW:
+                raise ValueError("a count is out of range")
+        if not {"x", "y", "z"} <= set(header["fields"]):
+            raise InputError(path, f"has no x, y and z (it has {', '.join(header['fields'])})")
+        axes = [header["fields"].index(axis) for axis in "xyz"]
+        if any(repeats[axis] > 1 for axis in axes):
+            raise InputError(path, "has several values per coordinate")
+        self._kinds = [self._kinds[axis] for axis in axes]
+        self._columns = [sum(repeats[:axis]) for axis in axes]
+        self._starts = [sum(sizes[:axis]) for axis in axes]
+        self._width, self._row_bytes = sum(repeats), sum(sizes)
+        if self._encoding == "binary":
+            fields = {"names": [*"xyz"], "formats": self._kinds, "offsets": self._starts}
+            record = np.dtype(fields | {"itemsize": self._row_bytes})  # type: ignore[call-overload]
+            self._rows = RowFile(path, self._offset, (self._points,), record)
+            self.count = self._points
+        elif self._encoding not in ("ascii", "binary_compressed"):
+            raise InputError(path, f"has the unknown PCD encoding {self._encoding!r}")
+
+    def read(self, start: int, stop: int) -> Array:
+        return coordinates(self._rows[start:stop], "xyz")
+
+    def chunks(self, size: int) -> Iterator[Array]:
+        if self._encoding == "binary":
+            yield from super().chunks(size)
+        elif self._encoding == "ascii":
+            for rows in TextCursor(self.name, self._offset).rows(self._points, "points"):
+                rows.require(rows.widths == self._width, f"{self._width} values")
+                yield as_declared(rows.columns(self._columns), self._kinds)
+        elif self._points:
+            yield from self._decompressed(size)
+
+    def _decompressed(self, size: int) -> Iterator[Array]:
+        """One compressed block holds field after field, so each axis gets its own stream."""
+        sizes = read_bytes(self.name, 8, self._offset).ljust(8, b"\xff")
+        packed, unpacked = struct.unpack("<II", sizes)
+        if self._offset + 8 + packed > file_size(self.name):
+            raise InputError(self.name, "is truncated: its compressed block is incomplete")
+        if unpacked != self._points * self._row_bytes:
+            raise InputError(self.name, f"does not hold the {self._points:,} points it promises")
+        stream = LzfStream(self.name, self._offset + 8, packed)
+        streams = {start: stream.copy_at(start * self._points) for start in sorted(self._starts)}
+        for first in range(0, self._points, size):
+            count = min(size, self._points - first)
+            axes = zip(self._starts, self._kinds, strict=True)
+            columns = [streams[at].read(count * kind.itemsize).view(kind) for at, kind in axes]
+            yield np.stack(columns, axis=1)
+
+
+def _read_header(path: str) -> tuple[dict[str, list[str]], int]:
+    head = read_bytes(path, 1 << 16)
+    end = re.search(rb"[\r\n]DATA[ \t]+\w+[ \t]*(\r?\n|\r|\Z)", head, re.I)
+    if end is None:
+        raise InputError(path, "is not a PCD file, or is truncated: it has no DATA line")
+    lines = head[: end.end()].decode("utf-8-sig", errors="replace").lower().splitlines()
+    return {words[0]: words[1:] for words in map(str.split, lines) if words}, end.end()

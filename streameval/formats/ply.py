@@ -1,0 +1,159 @@
+"""Reading PLY clouds and meshes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError
+from streameval.formats.binary import RowFile
+from streameval.formats.cloud import Cloud, as_declared, coordinates, fan_triangles, ramps
+from streameval.formats.files import file_size
+from streameval.formats.ply_header import Element, read_header
+from streameval.formats.ply_lists import BinaryCursor
+from streameval.formats.tokens import Rows, TextCursor
+
+_CORNERS = ("vertex_indices", "vertex_index")
+
+
+def open_ply(path: str) -> list[Cloud]:
+    return [PlyCloud(path)]
+
+
+class PlyCloud(Cloud):
+    def __init__(self, path: str) -> None:
+        self.name, self._header = path, read_header(path)
+        self._starts = {0: self._header.size}  # where the elements begin, as far as is known
+        self._check_size()
+        elements = {element.name: element for element in reversed(self._header.elements)}
+        self._vertices = vertices = elements.get("vertex", Element("vertex", 0))
+        self._axes = [p for axis in "xyz" if (p := vertices.position((axis,))) is not None]
+        if len(self._axes) < 3:
+            found = ", ".join(item.name for item in vertices.properties) or "nothing"
+            raise InputError(path, f"has no vertices with x, y and z (they have {found:.200})")
+        self._polygons = [
+            (element, corners)
+            for element in map(elements.get, ("face", "tristrips"))
+            if element and element.count
+            if (corners := element.position(_CORNERS, is_list=True)) is not None
+        ]
+        self.faces = bool(self._polygons)
+        if not self._header.text and not vertices.has_lists:
+            record = self._record(range(len(vertices.properties)))
+            self._rows = RowFile(path, self._start_of(vertices), (vertices.count,), record)
+            self.count = vertices.count
+
+    def read(self, start: int, stop: int) -> Array:
+        return coordinates(self._rows[start:stop], [str(axis) for axis in self._axes])
+
+    def chunks(self, size: int) -> Iterator[Array]:
+        vertices, start = self._vertices, self._start_of(self._vertices)
+        if self.count is not None:
+            yield from super().chunks(size)
+        elif self._header.text:
+            kinds = [vertices.properties[axis].kind for axis in self._axes]
+            cursor = TextCursor(self.name, start)
+            for rows in cursor.rows(vertices.count, "vertices"):
+                if not vertices.has_lists:
+                    width = len(vertices.properties)
+                    rows.require(rows.widths == width, f"{width} values")
+                columns = [_text_column(rows, vertices, axis) for axis in self._axes]
+                yield as_declared(rows.columns(np.stack(columns, axis=-1)), kinds)
+            self._passed(vertices, cursor.offset)
+        else:
+            record = self._record(sorted(self._axes))
+            binary = BinaryCursor(self.name, start, self._header.big_endian)
+            for packed, _ in binary.rows(vertices, self._axes, size):
+                yield coordinates(packed.view(record), [str(axis) for axis in self._axes])
+            self._passed(vertices, binary.offset)
+
+    def triangles(self, size: int) -> Iterator[Array]:
+        for element, position in self._polygons:
+            for corners, lengths in self._lists(element, position, size):
+                if element.name == "face":
+                    yield fan_triangles(corners, lengths)
+                else:
+                    yield from _strip_triangles(corners, lengths, size)
+
+    def _lists(self, element: Element, position: int, size: int) -> Iterator[tuple[Array, Array]]:
+        """The items of one list property end to end, and each row's number of them."""
+        start = self._start_of(element)
+        if self._header.text:
+            for rows in TextCursor(self.name, start).rows(element.count, "faces"):
+                column = _text_column(rows, element, position)
+                lengths = _text_lengths(rows, column)
+                owners = np.repeat(np.arange(len(rows)), lengths)
+                columns = np.repeat(column + np.ones_like(lengths), lengths) + ramps(lengths)
+                yield _indices(rows.columns(columns[:, None], owners)[:, 0]), lengths
+        else:
+            binary = BinaryCursor(self.name, start, self._header.big_endian)
+            for packed, lengths in binary.rows(element, [position], size):
+                yield _indices(packed.view(element.properties[position].kind)), lengths
+
+    def _record(self, positions: range | list[int]) -> np.dtype[np.void]:
+        return np.dtype([(str(p), self._vertices.properties[p].kind) for p in positions])
+
+    def _start_of(self, wanted: Element) -> int:
+        """The byte at which an element begins; reads through the ones before it if need be."""
+        for position, element in enumerate(self._header.elements):
+            start = self._starts[position]
+            if element is wanted:
+                break
+            if position + 1 not in self._starts:
+                self._passed(element, self._end_of(element, start))
+        return start
+
+    def _end_of(self, element: Element, start: int) -> int:
+        if not element.properties or not (self._header.text or element.has_lists):
+            return start + element.count * element.least_row_bytes
+        if self._header.text:
+            text = TextCursor(self.name, start)
+            text.skip(element.count, f"{element.name} rows")
+            return text.offset
+        binary = BinaryCursor(self.name, start, self._header.big_endian)
+        for _ in binary.rows(element, [], 1 << 16):
+            pass
+        return binary.offset
+
+    def _passed(self, element: Element, end: int) -> None:
+        position = [other is element for other in self._header.elements].index(True)
+        self._starts[position + 1] = end
+
+    def _check_size(self) -> None:
+        left = file_size(self.name) - self._header.size
+        for element in self._header.elements:
+            least = min(len(element.properties), 1) if self._header.text else element.least_row_bytes
+            if element.count * least > left:
+                raise InputError(
+                    self.name,
+                    f"is truncated: the header promises {element.count:,} {element.name} rows, "
+                    f"but the file can hold {left // least:,} at most",
+                )
+            left -= element.count * least
+
+
+def _text_column(rows: Rows, element: Element, position: int) -> Array:
+    """Where a property lies in each row: further right by the lists before it."""
+    column = np.array(0)
+    for item in element.properties[:position]:
+        column = column + 1 + (_text_lengths(rows, column) if item.length_kind else 0)
+    return np.broadcast_to(column, len(rows)) if element.has_lists else column
+
+
+def _text_lengths(rows: Rows, column: Array) -> Array:
+    lengths = rows.columns(column[..., None])[:, 0]
+    rows.require((lengths >= 0) & (column + lengths < rows.widths), "a list of the stated length")
+    return lengths.astype(np.int64)
+
+
+def _indices(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):  # what is no index is out of range, and reported as that
+        return values.astype(np.int64)
+
+
+def _strip_triangles(corners: Array, lengths: Array, size: int) -> Iterator[Array]:
+    """Any three neighbours in a strip are a triangle; -1 or the row's end starts a new strip."""
+    corners = np.insert(corners, np.cumsum(lengths), -1)
+    for start in range(0, len(corners) - 2, size):
+        windows = np.lib.stride_tricks.sliding_window_view(corners[start : start + size + 2], 3)
+        yield windows[(windows != -1).all(axis=1)]

@@ -1,0 +1,149 @@
+"""Text tables as people save them: any separator, decimal commas, titles and headers."""
+
+import codecs
+import csv
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from streameval.aliases import Array, FilePath
+from streameval.errors import InputError
+from streameval.formats.files import read_bytes
+
+_HEAD_BYTES = 1 << 16
+_SAMPLE_ROWS = 40
+_NUMBER = r"[+-]?(?:(?:\d+(?:{0}\d+|\.)?|{0}\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
+_NUMBERS = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.I | re.A) for mark in ".,"}
+_BRACKETS = re.compile(r"\s*[(\[（]([^)\]）]*)[)\]）]")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str = ""  # empty for runs of blanks
+    decimal: str = "."
+
+    def cells(self, line: str) -> list[str]:
+        if not self.separator:
+            return [cell.strip('"') for cell in line.split()]
+        rows = csv.reader([line.replace("\0", "")], delimiter=self.separator, skipinitialspace=True)
+        return [cell.strip() for cell in next(rows, [])]
+
+    def is_number(self, cell: str) -> bool:
+        return _NUMBERS[self.decimal].fullmatch(cell) is not None
+
+
+_DIALECTS = [Dialect(",")] + [Dialect(mark, point) for point in ".," for mark in [*";\t|", ""]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    offset: int  # of the first data row, in bytes
+    preamble: list[str]  # the lines above it, without blank ones
+    width: int  # cells in the first data row
+    numbers: list[int]  # which of them hold numbers
+
+    def headers(self) -> list[list[str]]:
+        """The lines above the data that could name its columns, as lower-case words."""
+        found = []
+        for line in self.preamble:
+            cells = self.dialect.cells(_BRACKETS.sub("", line).lstrip("#/% "))
+            if self.numbers[-1] < len(cells) <= self.width or len(cells) - 1 == self.width:
+                found.append([re.sub(r"[\W_]+", "", cell.lower()) for cell in cells])
+        return found
+
+    def bracketed(self) -> list[str]:
+        """What the lines above the data have in brackets: usually units."""
+        return [word for line in self.preamble for word in _BRACKETS.findall(line.lower())]
+
+
+def find_layout(path: FilePath, least: int) -> Layout | None:
+    """Find where the rows of at least `least` numbers begin. None if the file has only comments."""
+    head = read_bytes(path, _HEAD_BYTES)
+    if b"\0" in head[:1024]:
+        raise InputError(path, "is binary or UTF-16; expected text in UTF-8")
+    raw = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+    lines = [line.decode(errors="replace").strip("\r\n") for line in raw]
+    bodies = [line.partition("#")[0] for line in lines]
+    filled = [body for body in bodies if body.strip(' \t,;|"')]
+    if not filled:
+        return None
+    dialect = max(_DIALECTS, key=lambda dialect: _fit(dialect, filled[:_SAMPLE_ROWS], least))
+    for row, body in enumerate(bodies):
+        cells = dialect.cells(body)
+        numbers = [column for column, cell in enumerate(cells) if dialect.is_number(cell)]
+        # A row that is mostly numbers is damaged data, not a title: it must not be skipped.
+        if len(numbers) >= least or 2 * len(numbers) > max(sum(map(bool, cells)), 2):
+            offset = len(head) - sum(map(len, raw[row:]))
+            preamble = [line for line in lines[:row] if line.strip()]
+            return Layout(dialect, offset, preamble, len(cells), numbers)
+    raise InputError(path, f"has no row of {least} or more numbers; it begins {filled[0][:40]!r}")
+
+
+def _fit(dialect: Dialect, lines: list[str], least: int) -> float:
+    """How well a dialect explains some lines: the share of their cells that become numbers."""
+    total = 0.0
+    for line in lines:
+        cells = [cell for cell in dialect.cells(line) if cell]
+        numbers = sum(map(dialect.is_number, cells))
+        total += (numbers >= least) + (numbers / len(cells) if len(cells) > 1 else 0)
+    return total
+
+
+def line_number(path: FilePath, offset: int) -> int:
+    """The line on which a byte lies, for messages."""
+    feeds = returns = 0
+    for start in range(0, offset, 1 << 22):
+        block = read_bytes(path, min(1 << 22, offset - start), start)
+        feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
+    return 1 + max(feeds, returns)
+
+
+def read_columns(path: FilePath, layout: Layout, columns: list[int]) -> Array:
+    """Some columns of a table that fits in memory, as float64. Loads no compiler."""
+    dialect = layout.dialect
+    data = read_bytes(path, offset=layout.offset)
+    if dialect.decimal != ".":
+        data = data.replace(b",", b".")
+    lines = data.splitlines()
+    filled = [line for line in lines if line.lstrip(b' \t,;|"')[:1] not in b"#"]
+    every = len(columns) == layout.width  # then a longer row is a fault, which numpy reports
+    try:
+        values = np.loadtxt(
+            filled,
+            delimiter=dialect.separator or None,
+            quotechar='"',
+            usecols=None if every else columns,
+            ndmin=2,
+            encoding="latin-1",
+        )
+    except ValueError as error:
+        raise _first_fault(path, layout, lines, columns) from error
+    return values[:, columns] if every else values
+
+
+def _first_fault(path: FilePath, layout: Layout, lines: list[bytes], used: list[int]) -> InputError:
+    dialect = Dialect(layout.dialect.separator)
+    for number, line in enumerate(lines, line_number(path, layout.offset)):
+        cells = dialect.cells(line.decode(errors="replace").partition("#")[0][:_HEAD_BYTES])
+        if any(cells) and len(cells) != layout.width:
+            return InputError(path, f"line {number} has {len(cells)} values, not {layout.width}")
+        for column in used if any(cells) else ():
+            if not dialect.is_number(cells[column]):
+                return InputError(path, f"line {number}: {cells[column][:40]!r} is not a number")
+    return InputError(path, "is not a table of numbers")
+
+
+def read_numbers(path: FilePath) -> Array:
+    """All numbers of a small file that holds matrices, in reading order."""
+    layout = find_layout(path, 3)
+    values: list[float] = []
+    for line in read_bytes(path, offset=layout.offset).splitlines() if layout else ():
+        assert layout is not None
+        text = line.decode(errors="replace").partition("#")[0][:_HEAD_BYTES]
+        for cell in filter(None, layout.dialect.cells(text)):
+            if not layout.dialect.is_number(cell):
+                raise InputError(path, f"{cell[:40]!r} is not a number")
+            values.append(float(cell.replace(",", ".")))
+    return np.array(values)

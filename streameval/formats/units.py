@@ -1,0 +1,19 @@
+"""Units of length."""
+
+from dataclasses import dataclass
+
+METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048, "us-ft": 1200 / 3937}
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    metres: float | None  # None for angles
+
+    @classmethod
+    def named(cls, name: str) -> "Unit":
+        return cls(name, METRES_PER[name])
+
+
+METRE = Unit.named("m")
+DEGREE = Unit("degrees", None)

@@ -1,0 +1,73 @@
+"""Rotations as (..., 4) quaternions in the order x, y, z, w."""
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.geometry.transforms import lengths
+
+
+def normalised(quaternions: Array) -> Array:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return quaternions / lengths(quaternions)[..., None]
+
+
+def matrices_from_quaternions(quaternions: Array) -> Array:
+    x, y, z, w = np.moveaxis(normalised(quaternions), -1, 0)
+    entries = [
+        [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
+        [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
+        [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
+    ]
+    return np.moveaxis(np.array(entries), (0, 1), (-2, -1))
+
+
+def quaternions_from_matrices(matrices: Array) -> Array:
+    """By the trace if it is positive, else by the largest diagonal entry. Not normalised."""
+    (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(matrices, (-2, -1), (0, 1))
+    products = np.array(  # four times the product of any two components
+        [
+            [1 + a - e - i, b + d, c + g, h - f],
+            [b + d, 1 - a + e - i, f + h, c - g],
+            [c + g, f + h, 1 - a - e + i, d - b],
+            [h - f, c - g, d - b, 1 + a + e + i],
+        ]
+    )
+    pivot = np.where(a + e + i > 0, 3, np.argmax([a, e, i], axis=0))
+    row = np.take_along_axis(products, pivot[None, None], axis=0)[0]
+    return np.moveaxis(row / (2 * np.sqrt(np.take_along_axis(row, pivot[None], axis=0))), 0, -1)
+
+
+def product(p: Array, q: Array) -> Array:
+    (a, b, c, d), (x, y, z, w) = np.moveaxis(p, -1, 0), np.moveaxis(q, -1, 0)
+    parts = [
+        d * x + a * w + b * z - c * y,
+        d * y + b * w + c * x - a * z,
+        d * z + c * w + a * y - b * x,
+        d * w - a * x - b * y - c * z,
+    ]
+    return np.moveaxis(np.array(parts), 0, -1)
+
+
+def inverse(quaternions: Array) -> Array:
+    squares = np.einsum("...i,...i->...", quaternions, quaternions)
+    return quaternions * [-1, -1, -1, 1] / squares[..., None]
+
+
+def rotated(quaternions: Array, vectors: Array) -> Array:
+    twice = 2 * np.cross(quaternions[..., :3], vectors)
+    return vectors + quaternions[..., 3:] * twice + np.cross(quaternions[..., :3], twice)
+
+
+def degrees_between(p: Array, q: Array) -> Array:
+    difference = product(inverse(p), q)
+    return np.degrees(2 * np.arctan2(lengths(difference[..., :3]), np.abs(difference[..., 3])))
+
+
+def slerp(p: Array, q: Array, share: Array) -> Array:
+    """From `p` towards `q` along the shorter arc."""
+    cosine = np.einsum("...i,...i->...", p, q)
+    apart = np.abs(cosine) < 1 - 2.0**-52
+    angle = np.arccos(np.where(apart, np.abs(cosine), 0))
+    near = np.where(apart, np.sin((1 - share) * angle) / np.sin(angle), 1 - share)
+    far = np.where(apart, np.sin(share * angle) / np.sin(angle), share)
+    return near[..., None] * p + np.where(cosine < 0, -far, far)[..., None] * q

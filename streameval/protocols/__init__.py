@@ -1,0 +1,1 @@
+"""One module per protocol. Nothing else in the package knows what a score means."""

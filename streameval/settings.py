@@ -1,0 +1,73 @@
+"""Options, declared once for the command line, Python and TOML, and checked in one place."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from streameval.errors import UsageError, suggestion
+
+Struct = TypeVar("Struct", bound=msgspec.Struct)
+
+
+def about(description: str, *, path: bool = False, per_scene: bool = False) -> msgspec.Meta:
+    """Describe an option. One that is `per_scene` may differ among the results in a mean."""
+    return msgspec.Meta(description=description, extra={"path": path, "per_scene": per_scene})
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Everything besides the inputs that affects a protocol's score."""
+
+    @classmethod
+    def resolve(cls, options: Mapping[str, Any]) -> Self:
+        """Check options and fill in the rest. None stands for the default."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return checked(cls, given).completed()
+
+    def completed(self) -> Self:
+        """These settings, with the defaults that depend on other options filled in."""
+        return self
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return msgspec.structs.replace(self, **unset)
+
+    @classmethod
+    def marked(cls, mark: str) -> list[str]:
+        """The options that `about` marked as `path` or `per_scene`."""
+        return [name for name, meta in cls.described().items() if meta.extra and meta.extra[mark]]
+
+    @classmethod
+    def described(cls) -> dict[str, msgspec.Meta]:
+        return {field.name: field.type.__metadata__[-1] for field in msgspec.structs.fields(cls)}
+
+    def files(self) -> list[str]:
+        """The files that options name."""
+        values = (getattr(self, name) for name in self.marked("path"))
+        return [value for value in values if isinstance(value, str)]
+
+
+def checked(kind: type[Struct], table: Mapping[str, Any], where: str = "") -> Struct:
+    """Build a struct from users' values, or raise a `UsageError` that names the wrong one."""
+    for name in table:
+        if name not in kind.__struct_fields__:
+            hint = suggestion(name, kind.__struct_fields__)
+            raise UsageError(f"{where}unknown option {name!r}; {hint}")
+    plain = msgspec.to_builtins(table, enc_hook=_plain)
+    try:
+        return msgspec.convert(plain, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).replace("`", "").partition(" - at $.")
+        name = re.split(r"\W", place)[0]
+        given = f"{name} = {plain[name]!r:.80}: " if name in plain else ""
+        raise UsageError(f"{where}{given}{problem[0].lower()}{problem[1:]}") from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise UsageError(f"an option cannot be of type {type(value).__name__}")
