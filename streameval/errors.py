@@ -26,11 +26,12 @@ class InputError(StreamevalError):
 @contextmanager
 def blaming(source: object, cause: str = "", *failures: type[BaseException]) -> Iterator[None]:
     """Turn system errors, and a library's `failures`, into an `InputError` about `source`."""
+    caught = (OSError, *failures)
     try:
         yield
     except StreamevalError:
         raise
-    except (OSError, *failures) as error:
+    except caught as error:
         detail = getattr(error, "strerror", None)
         if not detail:
             detail = str(error).strip().partition("\n")[0] or type(error).__name__

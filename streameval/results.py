@@ -4,10 +4,11 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeGuard
 
 import msgspec
 
+from streameval.aliases import FilePath
 from streameval.version import __version__
 
 # Headline figures by name: a number, or one per tolerance. None is undefined.
@@ -28,14 +29,25 @@ class Preview(Record, frozen=True, kw_only=True):
     lines: dict[str, list[tuple[float, float]]] = {}
 
 
+class Metric(NamedTuple):
+    """How tables show one of the `Scores`. A protocol ranks by its first."""
+
+    name: str
+    label: str
+    share: bool = False  # a fraction, shown in percent
+    higher_is_better: bool = False
+
+
 class Result(Record, frozen=True, kw_only=True, tag_field="command"):
+    METRICS: ClassVar[tuple[Metric, ...]] = ()
+
     inputs: dict[str, str]
     version: str = __version__
     warnings: tuple[str, ...] = ()
     preview: Preview | None = None
 
     def scores(self) -> Scores:
-        raise NotImplementedError
+        return {metric.name: getattr(self, metric.name) for metric in self.METRICS}
 
     @classmethod
     def mean(cls, results: Sequence[Self]) -> Scores:
@@ -68,11 +80,16 @@ def mean_scores(rows: Sequence[Scores], weights: Sequence[float] | None = None) 
     return {name: mean(row.get(name) for row, _ in counted) for name in rows[0]}
 
 
-def numbers_of(record: Record, names: Iterable[str]) -> Scores:
-    return {name: getattr(record, name) for name in names}
+def headline(tolerances: Sequence[float]) -> int:
+    """Which tolerance is closest to the 2 cm that ETH3D ranks by."""
+    return min(range(len(tolerances)), key=lambda position: abs(tolerances[position] - 0.02))
 
 
-def is_path(source: object) -> bool:
+def harmonic_mean(a: Any, b: Any) -> Any:
+    return 2 * (a * b) / (a + b) if a + b else a
+
+
+def is_path(source: object) -> TypeGuard[FilePath]:
     return isinstance(source, str | os.PathLike)
 
 

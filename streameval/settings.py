@@ -3,6 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from numbers import Real
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -12,9 +15,12 @@ from streameval.errors import UsageError, suggestion
 Struct = TypeVar("Struct", bound=msgspec.Struct)
 
 
-def about(description: str, *, path: bool = False, per_scene: bool = False) -> msgspec.Meta:
+def about(
+    description: str, *, path: bool = False, listed: bool = False, per_scene: bool = False
+) -> msgspec.Meta:
     """Describe an option. One that is `per_scene` may differ among the results in a mean."""
-    return msgspec.Meta(description=description, extra={"path": path, "per_scene": per_scene})
+    marks = {"path": path, "listed": listed, "per_scene": per_scene}
+    return msgspec.Meta(description=description, extra=marks)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -24,6 +30,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def resolve(cls, options: Mapping[str, Any]) -> Self:
         """Check options and fill in the rest. None stands for the default."""
         given = {name: value for name, value in options.items() if value is not None}
+        for name in set(cls.marked("listed")).intersection(given):
+            given[name] = _as_list(given[name])
         return checked(cls, given).completed()
 
     def completed(self) -> Self:
@@ -32,21 +40,30 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def with_defaults(self, **defaults: Any) -> Self:
         unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        return msgspec.structs.replace(self, **unset)
+        return self.changed(**unset)
+
+    def changed(self, **values: Any) -> Self:
+        return msgspec.structs.replace(self, **values)
 
     @classmethod
+    @cache
     def marked(cls, mark: str) -> list[str]:
-        """The options that `about` marked as `path` or `per_scene`."""
+        """The options that `about` gave a mark."""
         return [name for name, meta in cls.described().items() if meta.extra and meta.extra[mark]]
 
     @classmethod
     def described(cls) -> dict[str, msgspec.Meta]:
-        return {field.name: field.type.__metadata__[-1] for field in msgspec.structs.fields(cls)}
+        return {name: kind.__metadata__[-1] for name, kind in _types(cls).items()}
 
     def files(self) -> list[str]:
         """The files that options name."""
         values = (getattr(self, name) for name in self.marked("path"))
         return [value for value in values if isinstance(value, str)]
+
+
+@cache
+def _types(kind: type[Settings]) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(kind)}
 
 
 def checked(kind: type[Struct], table: Mapping[str, Any], where: str = "") -> Struct:
@@ -63,6 +80,21 @@ def checked(kind: type[Struct], table: Mapping[str, Any], where: str = "") -> St
         name = re.split(r"\W", place)[0]
         given = f"{name} = {plain[name]!r:.80}: " if name in plain else ""
         raise UsageError(f"{where}{given}{problem[0].lower()}{problem[1:]}") from error
+
+
+def _as_list(value: Any) -> Any:
+    """Lists may be given as `0.01,0.02`, or as their only member."""
+    if isinstance(value, str):
+        return [as_number(word) for word in re.split(r"[,;\s]+", value) if word]
+    return [value] if isinstance(value, Real) else value
+
+
+def as_number(word: str) -> int | float | str:
+    """What a typed word means; a word that is no number is left for `checked` to report."""
+    for kind in int, float:
+        with suppress(ValueError):
+            return kind(word)
+    return word
 
 
 def _plain(value: Any) -> Any:

@@ -130,7 +130,7 @@ def _try_leaf(
 def _try_point(
     beams: Array, starts: Array, columns: int, cells: Array, numbers: Array, enough: Any
 ) -> tuple[Any, bool]:
-    """The squared distance to the nearest end of a beam that holds a point, and if it is in front."""
+    """The squared distance to the nearest end of a point's beams, and whether it is before one."""
     point = numbers[0], numbers[LANES], numbers[2 * LANES]
     nearest, in_front = repeat(np.float32(np.inf)), 0
     row = 0

@@ -40,15 +40,18 @@ class Plan:
         return max(1, min(self.tile_points, self.sector_points) // 128)
 
 
-def make_plan(memory: Memory, threads: int | None, scratch: FilePath | None) -> Plan:
+def make_plan(
+    memory: Memory, threads: int | None, scratch: FilePath | None, opening_bytes: int = 0
+) -> Plan:
+    """`opening_bytes` is what each thread needs for inputs that cannot be read in pieces."""
     whole = isinstance(memory, WholeProcess)
     budget = memory_budget(memory.memory if isinstance(memory, WholeProcess) else memory)
     runtime = max(RUNTIME_BYTES, resident_bytes() + _LATE_IMPORT_BYTES if whole else 0)
-    require_memory(budget, LEAST_MEMORY + runtime - RUNTIME_BYTES)
-    free = budget - runtime
-    workers = max(1, min(thread_count(threads), free * 2 // 3 // THREAD_BYTES))
+    require_memory(budget, LEAST_MEMORY + opening_bytes + runtime - RUNTIME_BYTES)
+    free, per_thread = budget - runtime, THREAD_BYTES + opening_bytes
+    workers = max(1, min(thread_count(threads), free * 2 // 3 // per_thread))
     # A sixteenth is left for what grows slowly with the input: samples and tile directories.
-    arena = (free - workers * THREAD_BYTES) * 15 // 16
+    arena = (free - workers * per_thread) * 15 // 16
     return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
 
 

@@ -51,7 +51,9 @@ def thread_count(threads: int | None) -> int:
         return threads
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count(), _slurm("CPUS_PER_TASK")]
-    limits += [math.ceil(int(quota) / int(period)) for quota, period in _cgroup_values("cpu", "max")]
+    limits += [
+        math.ceil(int(quota) / int(period)) for quota, period in _cgroup_values("cpu", "max")
+    ]
     for folder in _cgroup_folders("cpu"):
         quota, period = (_words(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
         if quota and period:
@@ -67,7 +69,9 @@ def peak_resident_bytes() -> int:
     # On Linux, getrusage also counts what the parent held when it started this process.
     with suppress(OSError, IndexError):
         return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def default_scratch() -> str:

@@ -14,7 +14,7 @@ def cast(points: Array, dtype: Any) -> Array:
         # Copying whole rows is several times faster than copying their coordinates.
         return points.view(f"V{3 * points.itemsize}").copy().view(dtype)
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.require(points, dtype, "CAWE")
+        return np.require(np.asarray(points), dtype, ["C", "A", "W"])
 
 
 def moved(points: Array, b_from_a: Array, dtype: Any) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 
 from streameval.aliases import Array
 
-MOST_TOLERANCES = 127
 COUNTS = 1
 
 

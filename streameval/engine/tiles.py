@@ -48,15 +48,17 @@ class TileStore:
         tile_points: int | None = None,
         keys: Callable[[Array], Array] = lambda rows: rows,
         spool: Spool | None = None,
+        share: float = 1.0,
     ) -> None:
-        self._session, self._keys = session, keys
+        self._session, self.sources, self._keys = session, sources, keys
         tile_points = tile_points or session.plan.tile_points
         sample = np.concatenate([source.sample for source in sources])
-        self._no_rows = sample[:0].copy()
+        self._width, self.dtype = sample.shape[1], sample.dtype
+        row_bytes = self._width * sample.itemsize
         self.partition = Partition(keys(sample), max(1, tile_points // session.plan.sample_step))
-        self.runs = self._plan_runs(sources, sample.shape[1] * sample.itemsize)
+        self.runs = self._plan_runs(sources, row_bytes)
         self._starts = np.empty((len(self.partition) + 2, len(self.runs)), np.int32)
-        self._spool = spool or session.spool(self.bytes_for(sample.shape[1] * sample.itemsize))
+        self._spool = spool or session.spool(self.bytes_for(row_bytes), share)
         total = sum(source.count for source in sources)
         blocks = session.each(self._keep, range(len(self.runs)), work=total)
         self._addresses = np.array([block.address for block in blocks], np.int64)
@@ -71,7 +73,7 @@ class TileStore:
         ]
 
     def rows(self, tile: Tile) -> Array:
-        rows = np.empty((tile.count, self._no_rows.shape[1]), self._no_rows.dtype)
+        rows = np.empty((tile.count, self._width), self.dtype)
         self._spool.transfer(*self.pieces(tile, self._addresses, rows[0].nbytes), rows)
         return rows
 
@@ -122,7 +124,7 @@ class PointValues:
 
     def __init__(self, session: Session, store: TileStore, dtype: Any) -> None:
         self.store, self.dtype = store, np.dtype(dtype)
-        self._spool = session.spool(store.bytes_for(self.dtype.itemsize))
+        self._spool = session.spool(store.bytes_for(self.dtype.itemsize), 0.5)
         self._blocks = [self._spool.append(np.zeros(kept, dtype)) for kept in store.kept]
         self._addresses = np.array([block.address for block in self._blocks], np.int64)
 

@@ -20,7 +20,13 @@ WEIGHT_BITS = 24
 
 @kernel
 def encode(
-    points: Array, states: Array, per_metre: Any, shift: Any, cells: Array, layout: Array, keys: Array
+    points: Array,
+    states: Array,
+    per_metre: Any,
+    shift: Any,
+    cells: Array,
+    layout: Array,
+    keys: Array,
 ) -> None:
     """`cells` has the cells at the corners of the points' box, and of the tile's region."""
     box, region = cells[0], cells[1]
@@ -54,7 +60,9 @@ def decode(keys: Array, box: Array, layout: Array, records: Array) -> int:
 
 
 @kernel
-def encode_records(records: Array, words: Array, state_bits: int, slots: Array, keys: Array) -> None:
+def encode_records(
+    records: Array, words: Array, state_bits: int, slots: Array, keys: Array
+) -> None:
     """Number each cell by the first record that has it, found through a hash table."""
     for row in range(len(records)):
         x, y, z = records[row, 0], records[row, 1], records[row, 2]
@@ -80,8 +88,10 @@ def _hash(words: Array, row: int) -> int:
 
 
 @kernel
-def sum_shares(keys: Array, weight_bits: int, state_bits: int, tables: Array, totals: Array) -> None:
-    """Per tolerance: the sum of the voxels' shares, their number, and the points passed and counted.
+def sum_shares(
+    keys: Array, weight_bits: int, state_bits: int, tables: Array, totals: Array
+) -> None:
+    """Per tolerance: the voxels' summed shares, their number, and the points passed and counted.
 
     Each lane is one tolerance, and `tables` has what each state adds to them.
     """

@@ -36,6 +36,11 @@ class RowFile:
     def __len__(self) -> int:
         return min(max(self.shape[0], 0), 2**62)
 
+    def plane(self, number: int) -> "RowFile | Array":
+        """Row `number`, as an array of its own that is still on disk."""
+        offset = self.offset + number * self.row_bytes
+        return RowFile(self.path, offset, self.shape[1:], self.dtype)
+
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(len(self))
         data = np.empty((stop - start) * self.row_bytes, np.uint8)
@@ -46,10 +51,10 @@ class RowFile:
         return np.ndarray((stop - start, *self.shape[1:]), self.dtype, data.data)
 
 
-def open_npy(path: FilePath) -> RowFile | Array:
+def open_npy(path: FilePath) -> RowFile:
     file_size(path)
     with blaming(path, "not a readable .npy file", Exception):
-        mapped = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call]
+        mapped = np.lib.format.open_memmap(path, mode="r")
     if mapped.ndim and mapped.flags.c_contiguous:
         return RowFile(path, mapped.offset, mapped.shape, mapped.dtype)
     return _ColumnFile(path, mapped.offset, mapped.shape or (1,), mapped.dtype)
@@ -58,20 +63,30 @@ def open_npy(path: FilePath) -> RowFile | Array:
 class _ColumnFile(RowFile):
     """Fortran order, which `np.save` writes for a transposed array."""
 
+    def plane(self, number: int) -> Array:
+        return self[number : number + 1][0]
+
     def __getitem__(self, rows: slice) -> Array:
         # A fresh map per slice, because touched pages count towards the budget until it closes.
         mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, order="F")
         return np.array(mapped[rows], order="C")
 
 
-def read_npz(path: FilePath, names: tuple[str, ...]) -> Array:
-    """The only array in an archive, or else the first of `names` that it has."""
+def npz_member(path: FilePath, names: tuple[str, ...]) -> tuple[str, int]:
+    """The only array in an archive, or else the first of `names` that it has; and its bytes."""
+    import zipfile
+
     file_size(path)
-    with blaming(path, "not a readable .npz file", Exception), np.load(path) as archive:
-        held = archive.files
-        for name in held if len(held) == 1 else [name for name in names if name in held]:
-            return archive[name]
+    with blaming(path, "not a readable .npz file", Exception), zipfile.ZipFile(path) as archive:
+        held = {item.filename.removesuffix(".npy"): item.file_size for item in archive.infolist()}
+    for name in held if len(held) == 1 else [name for name in names if name in held]:
+        return name, held[name]
     raise InputError(path, f"holds {', '.join(held) or 'nothing'}; expected {' or '.join(names)}")
+
+
+def read_npz(path: FilePath, member: str) -> Array:
+    with blaming(path, "not a readable .npz file", Exception), np.load(path) as archive:
+        return archive[member]
 
 
 def numeric(values: Any, name: object) -> Any:

@@ -1,5 +1,6 @@
 """What every cloud reader provides."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError
 from streameval.formats.binary import RowFile, numeric, open_npy
-from streameval.formats.files import file_size
+from streameval.formats.files import file_size, read_bytes
 from streameval.formats.units import Unit
 
 
@@ -65,8 +66,8 @@ def open_npy_cloud(path: FilePath) -> list[Cloud]:
 
 def open_kitti(path: FilePath) -> list[Cloud]:
     count, rest = divmod(file_size(path), 16)
-    if rest:
-        raise InputError(path, "is no KITTI scan, or is truncated: its rows are not 16 bytes each")
+    if rest or re.match(rb"\d+&\d+&\d+&", read_bytes(path, 32)):  # the latter is a COLMAP map
+        raise InputError(path, "is truncated, or is no KITTI scan of 16 bytes to a point")
     return [ArrayCloud(path, RowFile(path, 0, (count, 4), np.dtype("<f4")), wider=True)]
 
 
@@ -77,7 +78,9 @@ def coordinates(records: Array, names: Sequence[str]) -> Array:
     kind, first = fields[names[0]][:2]
     adjacent = [(kind, first + axis * kind.itemsize) for axis in range(3)]
     if len(records) and [fields[name][:2] for name in names] == adjacent:
-        return np.ndarray((len(records), 3), kind, records, first, (records.itemsize, kind.itemsize))
+        return np.ndarray(
+            (len(records), 3), kind, records, first, (records.itemsize, kind.itemsize)
+        )
     return np.stack([records[name] for name in names], axis=1)
 
 

@@ -40,5 +40,7 @@ def cloud_files(path: FilePath) -> list[str]:
     """A file, and the scans that it names if it is a project."""
     from streameval.formats.projects import meshlab_layers, scan_list_entries
 
-    entries = {".mlp": meshlab_layers, ".toml": scan_list_entries}.get(suffix(path))
-    return [os.fspath(path), *(name for name, _ in (entries(path) if entries else ()))]
+    if suffix(path) not in PROJECTS or not os.path.exists(path):
+        return [os.fspath(path)]
+    entries = meshlab_layers(path) if suffix(path) == ".mlp" else scan_list_entries(path)
+    return [os.fspath(path), *(name for name, _ in entries)]

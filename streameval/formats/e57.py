@@ -74,4 +74,6 @@ def _pose(node: Any, name: str) -> Array:
 
 def _cartesian(distance: Array, azimuth: Array, elevation: Array) -> Array:
     level = distance * np.cos(elevation)
-    return np.stack([level * np.cos(azimuth), level * np.sin(azimuth), distance * np.sin(elevation)], 1)
+    return np.stack(
+        [level * np.cos(azimuth), level * np.sin(azimuth), distance * np.sin(elevation)], 1
+    )

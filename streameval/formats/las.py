@@ -79,7 +79,11 @@ def _stated_units(header: Any) -> tuple[Unit | None, Unit | None]:
         for key in getattr(record, "geo_keys", [])
         if key.tiff_tag_location == 0
     }
-    systems = [record.string for record in records if hasattr(record, "parse_crs") and hasattr(record, "string")]
+    systems = [
+        record.string
+        for record in records
+        if hasattr(record, "parse_crs") and hasattr(record, "string")
+    ]
     systems += [keys[key] for key in (_PROJECTED_CRS, _VERTICAL_CRS) if key in keys]
     units = {"horizontal": DEGREE} if keys.get(_MODEL) == _GEOGRAPHIC_MODEL else {}
     for direction, key in [("horizontal", _HORIZONTAL_UNIT), ("vertical", _VERTICAL_UNIT)]:
@@ -116,7 +120,9 @@ class LasWriter:
     RESOLUTION = 1e-4
     REACH = RESOLUTION * (2**31 - 1)
 
-    def __init__(self, path: FilePath, compress: bool, centre: Array, field: str, kind: Any) -> None:
+    def __init__(
+        self, path: FilePath, compress: bool, centre: Array, field: str, kind: Any
+    ) -> None:
         self._header = laspy.LasHeader(version="1.4", point_format=6)
         self._header.add_extra_dim(laspy.ExtraBytesParams(field, kind))
         self._header.scales, self._header.offsets = np.full(3, self.RESOLUTION), np.round(centre)

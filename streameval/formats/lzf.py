@@ -45,7 +45,7 @@ class LzfStream:
 
 @kernel
 def _expand(data: Array, out: Array, filled: int, wanted: int) -> tuple[int, int]:
-    """Decode whole runs until `wanted` is reached. Returns the bytes read (-1: damaged) and held."""
+    """Decode whole runs up to `wanted`. Returns the bytes read (-1: damaged) and held."""
     at = 0
     while filled < wanted and at < len(data):
         control = int(data[at])

@@ -1,5 +1,6 @@
 """The Point Cloud Library's PCD: ascii, binary and binary_compressed."""
 
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -29,8 +30,8 @@ class PcdCloud(Cloud):
         header, self._offset = _read_header(path)
         with blaming(path, "the PCD header is damaged", LookupError, ValueError, TypeError):
             self._encoding = header["data"][0]
-            stated = header.get("points") or [int(header["width"][0]) * int(header["height"][0])]
-            self._points = int(stated[0])
+            stated = ["points"] if "points" in header else ["width", "height"]
+            self._points = math.prod(int(header[name][0]) for name in stated)
             repeats = [int(n) for n in header.get("count", ["1"] * len(header["fields"]))]
             kinds = zip(header["fields"], header["type"], header["size"], strict=True)
             self._kinds = [np.dtype(f"<{'fiu'['fiu'.index(t)]}{int(n)}") for _, t, n in kinds]

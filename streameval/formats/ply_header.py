@@ -13,7 +13,10 @@ _HEADER_BYTES = 1 << 20
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 TYPES = {
     **dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4"),  # noqa: C408
-    **{"float": "f4", "double": "f8", "bool": "u1", "half": "f2"},
+    "float": "f4",
+    "double": "f8",
+    "bool": "u1",
+    "half": "f2",
     **{f"{name}{8 * n}": f"{name[0]}{n}" for name in ("int", "uint") for n in (1, 2, 4, 8)},
     **{f"float{8 * n}": f"f{n}" for n in (2, 4, 8)},
 }

@@ -22,7 +22,11 @@ class BinaryCursor:
         """The bytes of the `kept` properties, packed, and the length of each row's kept list."""
         layout = np.array(
             [
-                (item.length_kind.itemsize if item.length_kind else 0, item.kind.itemsize, p in kept)
+                (
+                    item.length_kind.itemsize if item.length_kind else 0,
+                    item.kind.itemsize,
+                    p in kept,
+                )
                 for p, item in enumerate(element.properties)
             ],
             np.int64,

@@ -18,7 +18,7 @@ def vertex_type(coordinate: Any, extra: Sequence[tuple[str, Any]] = ()) -> np.dt
 
 def vertex_rows(vertex: np.dtype[np.void], points: Array) -> Array:
     """Records with their coordinates filled in."""
-    rows = np.empty(len(points), vertex)
+    rows = np.zeros(len(points), vertex)
     packed = np.ascontiguousarray(points, vertex["x"])
     set_bytes(rows, 0, packed.view(f"V{3 * packed.itemsize}")[:, 0])
     return rows

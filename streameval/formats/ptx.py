@@ -35,7 +35,7 @@ class PtxScan(Cloud):
 def open_ptx(path: str) -> list[Cloud]:
     layout = find_layout(path, 3)
     start = 3 * (read_bytes(path, 3) == codecs.BOM_UTF8)
-    cursor = TextCursor(path, start, layout and layout.dialect)
+    cursor = TextCursor(path, start, layout.dialect if layout else None)
     scans: list[Cloud] = []
     while cursor.copy().next_rows(1) is not None:
         scan = PtxScan(path, cursor, _read_header(path, cursor))

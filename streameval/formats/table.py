@@ -58,8 +58,11 @@ class Layout:
         return [word for line in self.preamble for word in _BRACKETS.findall(line.lower())]
 
 
-def find_layout(path: FilePath, least: int) -> Layout | None:
-    """Find where the rows of at least `least` numbers begin. None if the file has only comments."""
+def find_layout(path: FilePath, least: int, leading: bool = False) -> Layout | None:
+    """Find where the rows of at least `least` numbers begin. None if the file has only comments.
+
+    With `leading`, a row's first filled cell must be a number.
+    """
     head = read_bytes(path, _HEAD_BYTES)
     if b"\0" in head[:1024]:
         raise InputError(path, "is binary or UTF-16; expected text in UTF-8")
@@ -73,6 +76,8 @@ def find_layout(path: FilePath, least: int) -> Layout | None:
     for row, body in enumerate(bodies):
         cells = dialect.cells(body)
         numbers = [column for column, cell in enumerate(cells) if dialect.is_number(cell)]
+        if leading and numbers and any(cells[: numbers[0]]):
+            continue
         # A row that is mostly numbers is damaged data, not a title: it must not be skipped.
         if len(numbers) >= least or 2 * len(numbers) > max(sum(map(bool, cells)), 2):
             offset = len(head) - sum(map(len, raw[row:]))
@@ -138,9 +143,10 @@ def _first_fault(path: FilePath, layout: Layout, lines: list[bytes], used: list[
 def read_numbers(path: FilePath) -> Array:
     """All numbers of a small file that holds matrices, in reading order."""
     layout = find_layout(path, 3)
+    if layout is None:
+        return np.empty(0)
     values: list[float] = []
-    for line in read_bytes(path, offset=layout.offset).splitlines() if layout else ():
-        assert layout is not None
+    for line in read_bytes(path, offset=layout.offset).splitlines():
         text = line.decode(errors="replace").partition("#")[0][:_HEAD_BYTES]
         for cell in filter(None, layout.dialect.cells(text)):
             if not layout.dialect.is_number(cell):

@@ -100,7 +100,9 @@ class TextCursor:
             values, kinds = np.empty(room), np.empty(room, np.uint8)
             starts, offsets = np.empty((2, room // 2 + 2), np.int64)
             text = np.frombuffer(data, np.uint8)
-            count, used = _split(text, min(most, room), *self._marks, values, kinds, starts, offsets)
+            count, used = _split(
+                text, min(most, room), *self._marks, values, kinds, starts, offsets
+            )
             offsets = offsets[:count] + self.offset
             self.offset += used
             if count:

@@ -67,7 +67,9 @@ def _coordinate_columns(path: str, layout: Layout) -> tuple[list[int], list[str]
     """The columns of x, y and z, and their names in the header if there is one."""
     headers = layout.headers()
     for header in headers:
-        found = [[n for n, name in enumerate(header) if axis.fullmatch(name)] for axis in _AXIS_NAMES]
+        found = [
+            [n for n, name in enumerate(header) if axis.fullmatch(name)] for axis in _AXIS_NAMES
+        ]
         if all(found):
             columns = [min(matches, key=lambda n: header[n] not in "xyz") for matches in found]
             return columns, [header[column] for column in columns]

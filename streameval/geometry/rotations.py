@@ -71,3 +71,22 @@ def slerp(p: Array, q: Array, share: Array) -> Array:
     near = np.where(apart, np.sin((1 - share) * angle) / np.sin(angle), 1 - share)
     far = np.where(apart, np.sin(share * angle) / np.sin(angle), share)
     return near[..., None] * p + np.where(cosine < 0, -far, far)[..., None] * q
+
+
+def about_axis(axis: int, degrees: Array) -> Array:
+    """Right-handed rotation matrices."""
+    half = np.radians(degrees)[..., None] / 2
+    return matrices_from_quaternions(np.sin(half) * np.eye(4)[axis] + np.cos(half) * np.eye(4)[3])
+
+
+def degrees_of(matrices: Array) -> Array:
+    """The angles of rotation matrices; accurate for small ones, unlike an arc cosine."""
+    (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(matrices, (-2, -1), (0, 1))
+    return np.degrees(
+        np.arctan2(np.sqrt((h - f) ** 2 + (c - g) ** 2 + (d - b) ** 2), a + e + i - 1)
+    )
+
+
+def degrees_apart(a: Array, b: Array) -> Array:
+    """The angles between vectors."""
+    return np.degrees(np.arctan2(lengths(np.cross(a, b)), np.einsum("...i,...i->...", a, b)))

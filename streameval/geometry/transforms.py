@@ -30,15 +30,6 @@ def transformed(b_from_a: Array, points: Array) -> Array:
     return points @ b_from_a[:3, :3].T + b_from_a[:3, 3]
 
 
-def rigid_inverse(poses: Array) -> Array:
-    """Invert (..., 4, 4) poses by transposing their rotations."""
-    inverse = np.zeros_like(poses)
-    inverse[..., :3, :3] = poses[..., :3, :3].swapaxes(-1, -2)
-    inverse[..., :3, 3] = -np.einsum("...ji,...j->...i", poses[..., :3, :3], poses[..., :3, 3])
-    inverse[..., 3, 3] = 1
-    return inverse
-
-
 def distortion(poses: Array) -> Array:
     """How far (..., 4, 4) poses are from rigid: the largest entry of `R Rᵀ - I`."""
     linear = poses[..., :3, :3]

@@ -1,0 +1,3 @@
+from streameval.cli.main import main
+
+main()

@@ -1,0 +1,147 @@
+"""One method on one scene: what it reads, whether it is done, and running it."""
+
+import hashlib
+import logging
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streameval.batch.config import Config
+from streameval.engine.budget import WholeProcess
+from streameval.engine.limits import parse_size
+from streameval.errors import InputError, StreamevalError, UsageError
+from streameval.formats.files import read_text
+from streameval.protocols.registry import PROTOCOLS
+from streameval.report.result_files import Cost, JobFile
+from streameval.version import __version__
+
+_SECONDS = r"(\d+(?:\.\d*|,\d{1,2}|,\d{4,})?(?:e[+-]?\d\d?)?)"  # 1,234 could be either
+
+
+@dataclass(frozen=True)
+class Job:
+    protocol: str
+    method: str
+    scene: str
+    inputs: list[str]
+    options: dict[str, Any]
+    fingerprint: str  # of all that affects the score
+    input_bytes: int
+
+    def failed(self, cause: str) -> JobFile:
+        return JobFile(
+            method=self.method, scene=self.scene, fingerprint=self.fingerprint, error=cause
+        )
+
+
+def plan_jobs(config: Config) -> list[Job]:
+    """Every job, or one error that lists all missing files."""
+    jobs, missing = [], dict[str, None]()
+
+    @cache
+    def stamp(path: str) -> tuple[str, int, int]:
+        try:
+            status = os.stat(path)
+        except OSError:
+            missing[path] = None
+            return path, 0, 0
+        # Relative, so that results survive when the whole folder moves.
+        return os.path.relpath(path, config.path.parent), status.st_size, status.st_mtime_ns
+
+    for method, scene in pairs_of(config):
+        try:
+            inputs, options = (
+                list(map(str, config.inputs(method, scene))),
+                config.options(method, scene),
+            )
+            settings = config.protocol.settings.resolve(options)
+            stamps = [stamp(path) for path in _files_read(config, inputs, settings)]
+        except UsageError as error:
+            raise InputError(config.path, f"{method} on {scene}: {error}") from error
+        # Files that settings name are among the stamps.
+        named = {
+            name: stamp(path)[0]
+            for name in settings.marked("path")
+            if isinstance(path := getattr(settings, name), str)
+        }
+        identity = msgspec.json.encode(
+            [__version__, config.protocol.name, settings.changed(**named), ascii(stamps)]
+        )
+        size = sum(size for _, size, _ in stamps)
+        jobs.append(
+            Job(
+                config.protocol.name,
+                method,
+                scene,
+                inputs,
+                options,
+                hashlib.sha256(identity).hexdigest(),
+                size,
+            )
+        )
+    if missing:
+        raise InputError(config.path, problem_list("files are missing", list(missing)))
+    return jobs
+
+
+def pairs_of(config: Config) -> list[tuple[str, str]]:
+    methods = config.methods.items()
+    return [(name, s) for name, method in methods for s in config.scenes if s not in method.without]
+
+
+def problem_list(heading: str, lines: list[str]) -> str:
+    return f"{heading} ({len(lines)}):" + "".join(f"\n  {line}" for line in lines)
+
+
+def _files_read(config: Config, inputs: list[str], settings: Any) -> list[str]:
+    try:
+        return config.protocol.files_read(*inputs[:2], settings, *inputs[2:])
+    except InputError:  # if that is not for a missing file, the job will fail and say why
+        return [*inputs, *settings.files()]
+
+
+def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile:
+    """Runs in a worker, which `memory` covers whole."""
+    protocol = PROTOCOLS[job.protocol]
+    limits = {"memory": WholeProcess(memory), "threads": threads, "scratch": scratch}
+    logging.getLogger("streameval").disabled = True  # the run reports each result's warnings
+    try:
+        result = protocol.evaluate(
+            *job.inputs, preview=True, **job.options, **(limits if protocol.streams else {})
+        )
+    except StreamevalError as error:
+        return job.failed(str(error))
+    except Exception as error:  # one job's fault must not end the others
+        return job.failed(f"{type(error).__name__}: {error}")
+    encoded = msgspec.Raw(msgspec.json.encode(result))
+    return JobFile(method=job.method, scene=job.scene, fingerprint=job.fingerprint, result=encoded)
+
+
+def runtime_file(config: Config, method: str, scene: str) -> Path:
+    """By default `<scene>.txt` beside the estimate, as in a submission; else `*_runtime.txt`."""
+    stated = config.methods[method]
+    if stated.runtime:
+        return config.located(stated.runtime, method=method, scene=scene)
+    estimate = config.located(stated.path, method=method, scene=scene)
+    beside = config.protocol.name in ("multiview", "twoview") and estimate.suffix.lower() != ".txt"
+    return estimate.with_name(estimate.stem + (".txt" if beside else "_runtime.txt"))
+
+
+def stated_cost(path: Path) -> Cost:
+    """From `runtime <seconds>`, or the bare number, and perhaps `memory <size>`."""
+    if not path.is_file():
+        return Cost()
+    text = read_text(path).lower()
+    seconds = re.search(rf"^\s*(?:runtime[\s:=]*)?{_SECONDS}\s*(s|sec|seconds)?\s*$", text, re.M)
+    memory = re.search(r"^\s*memory[\s:=]*(.+)$", text, re.M)
+    if seconds is None:
+        raise InputError(path, "is not a runtime file: expected a line `runtime <seconds>`")
+    try:
+        return Cost(float(seconds[1].replace(",", ".")), parse_size(memory[1]) if memory else None)
+    except UsageError as error:
+        raise InputError(path, str(error)) from error

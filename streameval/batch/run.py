@@ -1,0 +1,162 @@
+"""Running a config: plan, skip what is done, run the rest, and record each outcome."""
+
+import logging
+import re
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from streameval.aliases import FilePath
+from streameval.batch.config import Config
+from streameval.batch.jobs import Job, plan_jobs, runtime_file, stated_cost
+from streameval.engine.budget import Memory
+from streameval.errors import InputError, UsageError
+from streameval.protocols.registry import PROTOCOLS
+from streameval.report import result_files as files
+from streameval.report.result_files import Entry, JobFile, Manifest
+from streameval.results import Progress, Record, Result
+from streameval.version import __version__
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    method: str
+    scene: str
+    status: Literal["scored", "unchanged", "failed", "planned"]
+    path: str  # of the result file
+    inputs: tuple[str, ...]
+    error: str | None = None
+
+
+class BatchResult(Record, frozen=True, kw_only=True):
+    protocol: str
+    results: str  # the folder
+    jobs: tuple[Outcome, ...]
+    version: str = __version__
+
+    @property
+    def failed(self) -> list[Outcome]:
+        return [job for job in self.jobs if job.status == "failed"]
+
+    def result(self, method: str, scene: str) -> Result:
+        """What the protocol's own function returned for a job."""
+        path = files.job_path(Path(self.results), method, scene)
+        stored = files.load(path, JobFile)
+        if stored is None or stored.error is not None:
+            raise InputError(path, f"holds no result ({stored.error if stored else 'not run'})")
+        return files.decoded(path, stored, PROTOCOLS[self.protocol].result)
+
+
+class _Warnings(msgspec.Struct):
+    warnings: list[str]
+
+
+def run_batch(
+    config: FilePath,
+    *,
+    memory: Memory = None,
+    threads: int | None = None,
+    scratch: FilePath | None = None,
+    shard: str | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> BatchResult:
+    """Score every method of a TOML config on every scene, skipping what has not changed.
+
+    `memory`, `threads` and `scratch` override the config's. `shard="2/5"` runs the second of five
+    parts, on this machine. A job's failure is recorded in the result, not raised.
+    """
+    batch = Config.read(config)
+    everything = plan_jobs(batch)
+    jobs = everything if shard is None else _shard(everything, shard)
+    paths = {
+        (job.method, job.scene): files.job_path(batch.results, job.method, job.scene)
+        for job in jobs
+    }
+    pending = [
+        job for job in jobs if not _is_done(job, files.load(paths[job.method, job.scene], JobFile))
+    ]
+    manifest, errors = _manifest(batch, everything), {}
+    if not dry_run:
+        files.save(batch.results / files.MANIFEST, manifest)
+    if pending and not dry_run:
+        with closing(_execute(batch, pending, memory, threads, scratch, shard is None)) as outcomes:
+            for number, file in enumerate(outcomes, 1):
+                files.save(paths[file.method, file.scene], file)
+                errors[file.method, file.scene] = file.error
+                _announce(file)
+                if progress:
+                    progress(f"{number} of {len(pending)} jobs", number / len(pending))
+    waiting = {(job.method, job.scene) for job in pending}
+
+    def outcome(job: Job) -> Outcome:
+        key = job.method, job.scene
+        ran: Any = "planned" if dry_run else "failed" if errors.get(key) else "scored"
+        return Outcome(
+            method=job.method,
+            scene=job.scene,
+            status=ran if key in waiting else "unchanged",
+            path=str(paths[key]),
+            inputs=tuple(job.inputs),
+            error=errors.get(key),
+        )
+
+    return BatchResult(
+        protocol=batch.protocol.name, results=str(batch.results), jobs=tuple(map(outcome, jobs))
+    )
+
+
+def _shard(jobs: list[Job], shard: str) -> list[Job]:
+    """Dealt in the config's order, so that every machine cuts the same parts at any time."""
+    match = re.fullmatch(r"(\d+)/(\d+)", str(shard).strip())
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"shard = {shard!r}: expected I/N, with I from 1 to N")
+    return jobs[int(match[1]) - 1 :: int(match[2])]
+
+
+def _is_done(job: Job, stored: JobFile | None) -> bool:
+    return stored is not None and stored.error is None and stored.fingerprint == job.fingerprint
+
+
+def _manifest(batch: Config, jobs: list[Job]) -> Manifest:
+    entries: dict[str, dict[str, Entry]] = {method: {} for method in batch.methods}
+    for job in jobs:
+        cost = stated_cost(runtime_file(batch, job.method, job.scene))
+        entries[job.method][job.scene] = Entry(job.fingerprint, cost)
+    return Manifest(
+        protocol=batch.protocol.name,
+        scenes=batch.scenes,
+        groups=batch.groups,
+        baseline=batch.file.baseline,
+        jobs=entries,
+    )
+
+
+def _execute(
+    batch: Config,
+    jobs: list[Job],
+    memory: Memory,
+    threads: int | None,
+    scratch: FilePath | None,
+    may_leave: bool,
+) -> Generator[JobFile, None, None]:
+    memory, threads, folder = batch.limits(memory, threads, scratch)
+    if batch.cluster and may_leave:
+        from streameval.batch.cluster import run_on_cluster
+
+        yield from run_on_cluster(jobs, batch.cluster, folder)
+    else:
+        from streameval.batch.local import run_locally
+
+        yield from run_locally(jobs, memory, threads, folder)
+
+
+def _announce(file: JobFile) -> None:
+    log, job = logging.getLogger("streameval"), f"{file.method} on {file.scene}"
+    if file.error is not None:
+        log.error(f"{job}: {file.error}")
+    else:
+        for warning in msgspec.json.decode(file.result, type=_Warnings).warnings:
+            log.warning(f"{job}: {warning}")

@@ -1,0 +1,46 @@
+"""`streameval info`"""
+
+import click
+
+from streameval.cli import options
+from streameval.report.tables import printable
+
+
+@click.command()
+@click.argument("file")
+@click.option(
+    "--as", "kind", type=click.Choice(["cloud", "map", "trajectory"]), help="[default: by content]"
+)
+@options.as_json
+def command(file: str, kind: str | None, as_json: bool) -> None:
+    """Show what a cloud, project, depth map or trajectory holds."""
+    import msgspec
+
+    from streameval.protocols.contents import describe
+
+    contents = describe(file, kind)
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(contents)).decode())
+        return
+    for name, value in contents.items():
+        lines = (
+            value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
+        )
+        for number, line in enumerate(lines):
+            print(f"{'' if number else name:<12}{_text(line)}")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_text(part)}" for name, part in value.items())
+    if isinstance(value, list | tuple):
+        return " ".join(map(_text, value))
+    if isinstance(value, bool) or value is None:
+        return {True: "yes", False: "no", None: "none"}[value]
+    return (
+        f"{value:,}"
+        if isinstance(value, int)
+        else f"{value:.10g}"
+        if isinstance(value, float)
+        else printable(str(value))
+    )

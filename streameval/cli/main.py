@@ -1,0 +1,67 @@
+"""The `streameval` command."""
+
+from importlib import import_module
+
+import click
+
+from streameval.cli.console import run_program
+from streameval.errors import UsageError
+from streameval.version import __version__
+
+# Here, and not in each command's module, so that `--help` imports none of them.
+COMMANDS = {
+    "demo": "Make small scenes, score them, and show what to try next.",
+    "multiview": "ETH3D accuracy, completeness and F1 against laser scans.",
+    "distance": "Nearest-neighbour distances, Chamfer and F-score.",
+    "twoview": "ETH3D two-view disparity errors.",
+    "slam": "ETH3D SLAM trajectory errors.",
+    "depth": "E3D-Bench depth errors.",
+    "pose": "E3D-Bench camera pose errors.",
+    "info": "What a file holds, as streameval reads it.",
+    "run": "Methods × scenes from a config, here or on a cluster.",
+    "report": "Tables and an HTML page from a run's results.",
+    "pack": "An ETH3D submission archive.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__package__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as error:  # click would print an empty line first
+            raise click.Abort from error
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="streameval %(version)s")
+def streameval() -> None:
+    """Score 3D reconstructions against ground truth. The thing scored comes first."""
+
+
+def _dispatch() -> int | None:
+    try:
+        return streameval.main(prog_name="streameval", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        raise UsageError(error.format_message()) from error
+    except click.Abort as error:
+        raise KeyboardInterrupt from error
+
+
+def main() -> None:
+    run_program(_dispatch)

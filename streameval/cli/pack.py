@@ -1,0 +1,27 @@
+"""`streameval pack`"""
+
+from typing import Any
+
+import click
+
+from streameval.cli import options
+from streameval.report.tables import printable
+
+
+@click.command()
+@click.argument("config")
+@click.option("--method", metavar="NAME", help="Needed if the config has several.")
+@click.option(
+    "--output", "-o", metavar="FILE", help="A .7z or .zip. [default: the benchmark's name]"
+)
+@options.limits
+@options.as_json
+def command(as_json: bool, **arguments: Any) -> None:
+    """Check one method's files, and build its ETH3D multi-view or two-view submission."""
+    import json
+
+    from streameval.batch.submission import pack
+
+    archive, scenes = pack(**arguments)
+    summary = f"{len(scenes)} scenes in {printable(str(archive))}"
+    print(json.dumps({"archive": str(archive), "scenes": scenes}) if as_json else summary)

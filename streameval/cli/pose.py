@@ -1,0 +1,50 @@
+"""`streameval pose`"""
+
+from typing import Any
+
+import click
+
+from streameval.cli import options
+from streameval.cli.printing import number, percent, print_items, print_table
+from streameval.protocols.settings import PoseSettings
+
+
+@click.command()
+@click.argument("estimate")
+@click.argument("truth")
+@options.settings_of(PoseSettings)
+@options.as_json
+def command(as_json: bool, **arguments: Any) -> None:
+    """Score camera poses, or a folder of trajectories: ATE, RPE, RRA, RTA and AUC."""
+    from streameval.protocols.pose import evaluate_pose
+
+    result = evaluate_pose(**arguments)
+    if as_json:
+        print(result.to_json())
+        return
+    if result.items:
+        print_items(result, result.items, f"RMSE after {result.settings.align} alignment")
+        return
+    scores: Any = result.scores()
+    errors = {
+        "ATE": "ate_{}",
+        "RPE-trans": "rpe_trans_{}",
+        "RPE-rot (°)": "rpe_rot_{}_deg",
+        "world-frame step": "step_error_{}",
+        "heading (°)": "heading_error_{}_deg",
+    }
+    print_table(
+        [f"{result.pairs:,} poses, {result.settings.align}", "RMSE", "mean", "median"],
+        (
+            [name, *(number(scores.get(key.format(s))) for s in ("rmse", "mean", "median"))]
+            for name, key in errors.items()
+        ),
+    )
+    print()
+    print_table(
+        [f"{result.pairwise_pairs:,} pairs", "5°", "15°", "30°"],
+        (
+            [f"{kind.upper()} (%)", *(percent(scores[f"{kind}_{a}"]) for a in (5, 15, 30))]
+            for kind in ("rra", "rta", "auc")
+        ),
+    )

@@ -1,0 +1,60 @@
+"""Results as tables on the terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from streameval.report.tables import Table, as_text, label, printable, shown
+from streameval.results import Metric, Result
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "", rule: int | None = None
+) -> None:
+    print(as_text(Table(title, header, list(rows), rule=rule)))
+
+
+def print_items(result: Result, items: dict[str, Any], title: str = "") -> None:
+    """A row per item of a folder, and the benchmark's mean; or the one row of a single result."""
+    rows: list[Any] = [(name, item.scores()) for name, item in items.items()]
+    rows.append(("mean" if items else "", result.scores()))
+    print_table(
+        ["", *map(label, result.METRICS)],
+        ([name, *(shown(scores[m.name], m) for m in result.METRICS)] for name, scores in rows),
+        title,
+        len(items) or None,
+    )
+
+
+def percent(share: float | None) -> str:
+    return shown(share, Metric("", "", share=True))
+
+
+def number(value: float | None) -> str:
+    return shown(value, Metric("", ""))
+
+
+def print_cloud_notes(result: Any) -> None:
+    print()
+    for role in "reconstruction", "truth":
+        cloud = getattr(result, role)
+        notes = [f"{cloud.points:,} points"]
+        notes += (
+            [f"sampled from a mesh every {cloud.sample_spacing:g} m"]
+            if cloud.sample_spacing
+            else []
+        )
+        notes += [f"{cloud.dropped:,} not finite"] * bool(cloud.dropped)
+        notes += [f"{cloud.cropped:,} cropped"] * bool(cloud.cropped)
+        print(f"{role + ':':<16}{', '.join(notes)} ({printable(result.inputs[role])})")
+    for step in result.alignment.steps if result.alignment else ():
+        fit = (
+            f", residual {step.residual:.3g} m over {step.used:,} of {step.offered:,}"
+            if step.used
+            else ""
+        )
+        print(f"{'aligned by:':<16}{step.method}{fit}")
+    used = result.resources
+    print(
+        f"{'took:':<16}{sum(used.seconds.values()):.1f} s and {used.peak_memory >> 20:,} MiB "
+        f"on {used.threads} thread{'s' * (used.threads > 1)}"
+    )

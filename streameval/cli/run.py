@@ -1,0 +1,41 @@
+"""`streameval run`"""
+
+from collections import Counter
+from typing import Any
+
+import click
+
+from streameval.cli import options
+from streameval.cli.console import progress_bar
+from streameval.cli.printing import print_table
+from streameval.cli.report import print_leaderboard
+from streameval.report.tables import printable
+
+
+@click.command()
+@click.argument("config")
+@click.option("--dry-run", is_flag=True, help="Check the config and show the plan.")
+@click.option("--shard", metavar="I/N", help="Run part I of N, counting from 1, on this machine.")
+@options.limits
+@options.as_json
+def command(as_json: bool, **arguments: Any) -> int:
+    """Score every method of a TOML config on every scene, skipping what has not changed."""
+    import msgspec
+
+    from streameval.batch.run import run_batch
+    from streameval.report.leaderboard import Leaderboard
+
+    with progress_bar() as progress:
+        batch = run_batch(**arguments, progress=progress)
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(batch)).decode())
+        return int(bool(batch.failed))
+    if arguments["dry_run"]:
+        rows = ([job.method, job.scene, job.status, job.inputs[0]] for job in batch.jobs)
+        print_table(["method", "scene", "status", "input"], rows)
+    elif arguments["shard"] is None:
+        print_leaderboard(Leaderboard.read(batch.results))
+    counts = Counter(job.status for job in batch.jobs)
+    summary = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no jobs"
+    print(f"\n{summary}; results in {printable(batch.results)}")
+    return int(bool(batch.failed))

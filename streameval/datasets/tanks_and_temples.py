@@ -1,0 +1,11 @@
+"""Tanks and Temples' training scenes."""
+
+TAU = {
+    "barn": 0.01,
+    "caterpillar": 0.005,
+    "church": 0.025,
+    "courthouse": 0.025,
+    "ignatius": 0.003,
+    "meetingroom": 0.01,
+    "truck": 0.005,
+}

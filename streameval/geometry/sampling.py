@@ -1,0 +1,126 @@
+"""Points on triangles, at a uniform density that does not depend on the tessellation.
+
+Each triangle is pierced by a fixed lattice of lines along the axis that it faces most. A dither
+thins the hits to one per `spacing²` of surface. Two meshes of one surface get the same points.
+"""
+
+import math
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.jit import inlined, kernel
+
+_OVERSAMPLING = 1.75  # just over √3, the most by which a triangle can exceed its shadow
+_DITHER = 0.7548776662466927, 0.5698402909980532  # the plastic number's inverse powers
+_LARGEST_COORDINATE = 2.0**50  # in lattice steps
+
+
+def sampling_effort(triangles: Array, spacing: float) -> float:
+    """About how many samples (n, 3, 3) triangles give, or how many lattice rows they cross."""
+    return _effort(triangles, spacing)
+
+
+def surface_samples(triangles: Array, spacing: float, seed: int, size: int) -> Iterator[Array]:
+    """Samples in chunks of at most `size`. Triangles with a non-finite corner give none."""
+    draw = Random(seed).random
+    offsets = np.array([draw() for _ in range(4)])
+    place = np.array([0, -(2**62), -(2**62)])  # the next triangle, lattice row and column
+    while place[0] < len(triangles):
+        samples = np.empty((size, 3))
+        count = _sample(triangles, spacing / math.sqrt(_OVERSAMPLING), offsets, place, samples)
+        yield samples[:count]
+
+
+@kernel
+def _effort(triangles: Array, spacing: float) -> float:
+    samples = rows = 0.0
+    for number in range(len(triangles)):
+        corners = triangles[number]
+        if _is_finite(corners):
+            x, y, z = _normal(corners)
+            samples += math.sqrt(x * x + y * y + z * z) / (2 * spacing * spacing)
+            for axis in range(3):
+                a, b, c = corners[0, axis], corners[1, axis], corners[2, axis]
+                rows += (max(a, b, c) - min(a, b, c)) / (8 * spacing)
+                if abs(a) > _LARGEST_COORDINATE * spacing:
+                    return np.inf
+    return max(samples, rows)
+
+
+@kernel
+def _sample(triangles: Array, step: float, offsets: Array, place: Array, samples: Array) -> int:
+    count = 0
+    for number in range(place[0], len(triangles)):
+        if _is_finite(triangles[number]):
+            count = _pierce(triangles[number], step, offsets, place, samples, count)
+            if count == len(samples):
+                place[0] = number
+                return count
+        place[1] = place[2] = -(2**62)
+    place[0] = len(triangles)
+    return count
+
+
+@inlined
+def _pierce(
+    corners: Array, step: float, offsets: Array, place: Array, samples: Array, count: int
+) -> int:
+    """Add a triangle's samples from `place` on. If `samples` fills up, `place` is the next one."""
+    normal = _normal(corners)
+    x, y, z = abs(normal[0]), abs(normal[1]) * 1.001, abs(normal[2]) * 1.002  # no tie at 45°
+    w = 0 if x > max(y, z) else 1 if y > z else 2
+    u, v = (w + 1) % 3, (w + 2) % 3
+    if normal[w] == 0:
+        return count
+    slope_u, slope_v = normal[u] / normal[w], normal[v] / normal[w]
+    kept_share = math.sqrt(1 + slope_u * slope_u + slope_v * slope_v) / _OVERSAMPLING
+    a, b, c = corners[0, v], corners[1, v], corners[2, v]
+    first_row = max(math.ceil(min(a, b, c) / step - offsets[v]), place[1])
+    for row in range(first_row, math.ceil(max(a, b, c) / step - offsets[v])):
+        at_v = (row + offsets[v]) * step
+        left, right = _span(corners, u, v, at_v)
+        first = max(math.ceil(left / step - offsets[u]), place[2] if row == place[1] else -(2**62))
+        for column in range(first, math.ceil(right / step - offsets[u])):
+            dither = column * _DITHER[0] + row * _DITHER[1] + offsets[3]
+            if dither - math.floor(dither) < kept_share:
+                at_u = (column + offsets[u]) * step
+                rise = slope_u * (at_u - corners[0, u]) + slope_v * (at_v - corners[0, v])
+                samples[count, u], samples[count, v] = at_u, at_v
+                samples[count, w] = corners[0, w] - rise
+                count += 1
+                if count == len(samples):
+                    place[1], place[2] = row, column + 1
+                    return count
+    return count
+
+
+@inlined
+def _span(corners: Array, u: int, v: int, at_v: float) -> tuple[float, float]:
+    """Where a lattice row enters and leaves a triangle."""
+    left, right = np.inf, -np.inf
+    for edge in range(3):
+        a, b = corners[edge], corners[(edge + 1) % 3]
+        if (a[v] <= at_v) != (b[v] <= at_v):
+            crossing = a[u] + (at_v - a[v]) / (b[v] - a[v]) * (b[u] - a[u])
+            left, right = min(left, crossing), max(right, crossing)
+    return (left, right) if left <= right else (0.0, 0.0)
+
+
+@inlined
+def _normal(corners: Array) -> tuple[Any, Any, Any]:
+    a, b, c = corners[0], corners[1], corners[2]
+    p, q = (b[0] - a[0], b[1] - a[1], b[2] - a[2]), (c[0] - a[0], c[1] - a[1], c[2] - a[2])
+    return p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]
+
+
+@inlined
+def _is_finite(corners: Array) -> bool:
+    finite = True
+    for corner in range(3):
+        for axis in range(3):
+            finite &= math.isfinite(corners[corner, axis])
+    return finite

@@ -1,0 +1,141 @@
+"""Taking a reconstruction to the truth's frame, when the user asks for it."""
+
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.datasets.eth3d import find_calibration, find_scans
+from streameval.engine.session import Session
+from streameval.engine.sources import finite_sample
+from streameval.errors import InputError
+from streameval.formats.binary import open_npy
+from streameval.formats.files import suffix
+from streameval.formats.table import read_numbers
+from streameval.formats.trajectories import read_trajectory, trajectory_files
+from streameval.geometry.transforms import affine_matrix, scale_of
+from streameval.protocols.cloud_inputs import Crop, Input, Placed, input_files, load
+from streameval.protocols.pairing import pair_by_name
+from streameval.protocols.settings import CloudSettings
+from streameval.results import Record, is_path
+
+_ICP_RECONSTRUCTION_POINTS, _ICP_TRUTH_POINTS = 40_000, 300_000
+_LEAST_ICP_POINTS = 20
+
+
+class Step(Record, frozen=True, kw_only=True):
+    method: str  # transform, cameras or icp
+    residual: float | None = None  # RMS, in metres
+    used: int | None = None  # cameras or points
+    offered: int | None = None
+
+
+class Alignment(Record, frozen=True, kw_only=True):
+    """`matrix` takes the reconstruction, in metres, to the truth's frame."""
+
+    matrix: list[list[float]]
+    scale: float
+    residual: float | None  # of the last step
+    steps: tuple[Step, ...]
+
+
+def load_aligned(
+    session: Session,
+    given: Input,
+    truth: Input,
+    placed_truth: Placed | None,
+    settings: CloudSettings,
+) -> tuple[Placed, Alignment | None]:
+    """The reconstruction in the truth's frame. ICP needs `placed_truth`."""
+    matrix, steps = np.eye(4), []
+    if settings.transform is not None:
+        matrix, steps = _given_matrix(settings.transform), [Step(method="transform")]
+    elif settings.cameras:
+        matrix, step = _fit_cameras(given, truth, settings)
+        steps.append(step)
+    placed = load(session, given, settings, matrix)
+    if settings.icp:
+        assert placed_truth is not None
+        change, step = _refine(session, given.name, placed, placed_truth, settings)
+        placed, matrix = placed.realigned(change), change @ matrix
+        steps.append(step)
+    if not steps:
+        return placed, None
+    residual = steps[-1].residual
+    return placed, Alignment(
+        matrix=matrix.tolist(), scale=scale_of(matrix), residual=residual, steps=tuple(steps)
+    )
+
+
+def files_read(reconstruction: Any, truth: Any, settings: CloudSettings) -> list[str]:
+    files = input_files(reconstruction, truth) + settings.files()
+    if settings.cameras:
+        true_cameras = _true_cameras(find_scans(truth) if is_path(truth) else "", settings)
+        files += trajectory_files(settings.cameras) + trajectory_files(true_cameras)
+    return files
+
+
+def _given_matrix(transform: str | tuple[Any, ...]) -> Array:
+    name, values = "transform", transform
+    if isinstance(transform, str):
+        name = transform
+        values = open_npy(name)[:17] if suffix(name) == ".npy" else read_numbers(name)  # type: ignore[assignment]
+    matrix = affine_matrix(values, name)
+    if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
+        raise InputError(name, "is singular: it would flatten the reconstruction")
+    return matrix
+
+
+def _true_cameras(scans: str, settings: CloudSettings) -> str:
+    found = settings.truth_cameras or find_calibration(scans)
+    if found is None:
+        raise InputError(scans or "truth", "has no calibration beside it; give --truth-cameras")
+    return found
+
+
+def _fit_cameras(given: Input, truth: Input, settings: CloudSettings) -> tuple[Array, Step]:
+    from streameval.geometry.registration import robust_similarity
+
+    assert settings.cameras is not None
+    ours = read_trajectory(settings.cameras).finite()
+    theirs = read_trajectory(_true_cameras(truth.name, settings)).finite()
+    our_rows, their_rows = pair_by_name(ours, theirs)
+    # Camera files state no units; they are in those of the cloud that they belong to.
+    source = ours.positions[our_rows] * (given.parts[0].metres if given.parts else 1)
+    target = theirs.positions[their_rows] * truth.parts[0].metres
+    fit = robust_similarity(source, target) if len(source) >= 3 else None
+    if fit is None:
+        cause = f"shares {len(source)} images with {theirs.name}; a fit needs 3, not on one line"
+        raise InputError(ours.name, cause)
+    step = Step(method="cameras", residual=fit.residual, used=fit.used, offered=len(source))
+    return fit.target_from_source, step
+
+
+def _refine(
+    session: Session, name: str, placed: Placed, truth: Placed, settings: CloudSettings
+) -> tuple[Array, Step]:
+    from threadpoolctl import threadpool_limits
+
+    from streameval.geometry.registration import icp
+
+    crop = Crop(settings)
+    source = finite_sample(
+        session, crop.applied(placed.in_world(float)), _ICP_RECONSTRUCTION_POINTS
+    )
+    target = finite_sample(session, crop.applied(truth.in_world(float)), _ICP_TRUTH_POINTS)
+    if (
+        min(len(source), len(np.unique(target[:: len(target) // 1000 + 1], axis=0)))
+        < _LEAST_ICP_POINTS
+    ):
+        raise InputError(
+            name, f"ICP needs {_LEAST_ICP_POINTS} points in each cloud, after cropping"
+        )
+    with threadpool_limits({"openmp": session.plan.threads, "blas": 1}):
+        fit = icp(source, target, settings.icp == "scale")
+    if not 0.5 < scale_of(fit.target_from_source) < 2:
+        raise InputError(
+            name, "ICP diverged: it can only refine; start with --cameras or --transform"
+        )
+    return fit.target_from_source, Step(
+        method="icp", residual=fit.residual, used=fit.used, offered=len(source)
+    )

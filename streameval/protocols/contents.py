@@ -1,0 +1,141 @@
+"""What a file holds, as the protocols would read it."""
+
+import os
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from streameval.datasets.eth3d import find_scans
+from streameval.errors import InputError
+from streameval.formats import maps, trajectories
+from streameval.formats.binary import open_npy
+from streameval.formats.cloud import Cloud
+from streameval.formats.clouds import READERS, open_clouds
+from streameval.formats.files import file_size, read_bytes, suffix
+from streameval.formats.table import find_layout
+from streameval.geometry.transforms import lengths, transformed
+from streameval.version import __version__
+
+_CHUNK_POINTS = 1 << 17
+_BAND_PIXELS = 1 << 20
+
+
+def describe(path: str, kind: str | None = None) -> dict[str, Any]:
+    kind = kind or _kind(path)
+    details = {"cloud": _cloud, "map": _map, "trajectory": _trajectory}[kind](path)
+    return {"file": path, "kind": kind, **details, "version": __version__}
+
+
+def _kind(path: str) -> str:
+    if os.path.isdir(path):
+        return "trajectory" if trajectories.trajectory_files(path) else "cloud"
+    file_size(path)
+    name, ending = os.path.basename(path).lower(), suffix(path)
+    if name in ("images.bin", "images.txt") or ending in (".log", ".cam", ".tum", ".kitti"):
+        return "trajectory"
+    if ending == ".npy":
+        shape = open_npy(path).shape
+        is_table = len(shape) == 2 and shape[1] <= 12
+        return "cloud" if is_table else "trajectory" if shape[1:] in ((3, 4), (4, 4)) else "map"
+    if ending == ".bin":
+        return "map" if re.match(rb"\d+&\d+&", read_bytes(path, 32)) else "cloud"
+    if ending in (".txt", ".csv", ".tsv") and _looks_like_poses(path):
+        return "trajectory"
+    return "map" if ending in maps.SUFFIXES and ending not in READERS else "cloud"
+
+
+def _looks_like_poses(path: str) -> bool:
+    """Clouds with many columns have no rotations among them."""
+    layout = find_layout(path, 3)
+    if (
+        layout
+        and (len(layout.numbers) >= 8 or file_size(path) < 1024)
+        and file_size(path) < 1 << 28
+    ):
+        with suppress(InputError):
+            poses = trajectories.read_trajectory(path).finite()
+            return len(poses) > 0 and bool(np.abs(lengths(poses.quaternions) - 1).max() < 0.01)
+    return False
+
+
+def _cloud(path: str) -> dict[str, Any]:
+    clouds = open_clouds(find_scans(path), assumed=".ply")
+    low, high, finite, dropped = np.full(3, np.inf), np.full(3, -np.inf), [], 0
+    for cloud in clouds:
+        finite.append(0)
+        for chunk in cloud.chunks(_CHUNK_POINTS):
+            with np.errstate(invalid="ignore", over="ignore"):
+                if cloud.world_from_cloud is not None:
+                    chunk = transformed(cloud.world_from_cloud, chunk.astype(float))
+                columns = np.ascontiguousarray(chunk.T)
+                kept = np.isfinite(columns).all(axis=0)
+                columns = columns if kept.all() else columns.compress(kept, axis=1)
+            finite[-1], dropped = (
+                finite[-1] + columns.shape[1],
+                dropped + len(chunk) - columns.shape[1],
+            )
+            if columns.size:
+                low, high = (
+                    np.minimum(low, columns.min(axis=1)),
+                    np.maximum(high, columns.max(axis=1)),
+                )
+    units = list(dict.fromkeys(map(_units, clouds)))
+    details = {
+        "points": sum(finite),
+        "dropped": dropped,
+        "min": low.tolist() if sum(finite) else None,
+        "max": high.tolist() if sum(finite) else None,
+        "units": units[0] if len(units) == 1 else " / ".join(map(str, units)) or None,
+        "mesh": any(cloud.faces for cloud in clouds),
+    }
+    scans = [
+        {
+            "file": cloud.name,
+            "points": count,
+            "station": None if cloud.station is None else cloud.station.tolist(),
+        }
+        for cloud, count in zip(clouds, finite, strict=True)
+    ]
+    return details | (
+        {"scans": scans} if len(scans) > 1 or any(scan["station"] for scan in scans) else {}
+    )
+
+
+def _units(cloud: Cloud) -> str | None:
+    level, up = (unit and unit.name for unit in (cloud.horizontal, cloud.vertical))
+    return level if level == up else f"x, y: {level or 'not stated'}; z: {up or 'not stated'}"  # type: ignore[return-value]
+
+
+def _map(path: str) -> dict[str, Any]:
+    frames = maps.frames_of_file(path)
+    valid, low, high = 0, np.inf, -np.inf
+    for frame in frames:
+        stored = frame.open()
+        height, width = stored.shape
+        for start in range(0, height, step := max(1, _BAND_PIXELS // width)):
+            values = stored.rows(start, min(start + step, height))
+            values = values[np.isfinite(values) & (values != 0)].astype(float)
+            valid += len(values)
+            low, high = values.min(initial=low), values.max(initial=high)
+    if not frames:
+        raise InputError(path, "holds no maps")
+    extremes = {"min": float(low) if valid else None, "max": float(high) if valid else None}
+    size = {"frames": len(frames), "width": width, "height": height}
+    return size | {"type": stored.values.dtype.name, "valid": valid} | extremes
+
+
+def _trajectory(path: str) -> dict[str, Any]:
+    stored = trajectories.read_trajectory(path)
+    poses = stored.finite().in_time_order()
+    details: dict[str, Any] = {"poses": len(poses), "dropped": len(stored) - len(poses)}
+    if len(poses):
+        details |= {
+            "min": poses.positions.min(axis=0).tolist(),
+            "max": poses.positions.max(axis=0).tolist(),
+            "length": float(lengths(np.diff(poses.positions, axis=0)).sum()),
+            "times": None if poses.times is None else poses.times[[0, -1]].tolist(),
+            "named": poses.names is not None,
+        }
+    return details

@@ -1,0 +1,44 @@
+"""A SLAM comparison's charts and clouds, under the official program's file names."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streameval.formats.outputs import Outputs
+from streameval.formats.ply_writer import ply_bytes
+
+if TYPE_CHECKING:
+    from streameval.protocols.slam import Comparison
+
+_VIEWS = {"top": (0, 1), "front": (0, 2), "side": (1, 2)}
+_GREEN, _RED = (0, 200, 0), (200, 0, 0)
+
+
+def write_estimate(outputs: Outputs, folder: Path, mode: str, comparison: "Comparison") -> None:
+    positions = comparison.aligned.positions
+    cloud = ply_bytes(positions, np.tile(_RED, (len(positions), 1)))
+    outputs.write(folder / f"{mode}_estimated_trajectory.ply", cloud)
+
+
+def write_plots(outputs: Outputs, folder: Path, mode: str, comparison: "Comparison") -> None:
+    from streameval.formats.charts import line_chart
+
+    write_estimate(outputs, folder, mode, comparison)
+    paths = {"truth": comparison.truth.positions, "estimate": comparison.aligned.positions}
+    colours = np.repeat([_GREEN, _RED], len(comparison.truth), axis=0)
+    outputs.write(
+        folder / f"{mode}_trajectories.ply", ply_bytes(np.vstack([*paths.values()]), colours)
+    )
+    for view, (u, v) in _VIEWS.items():
+        lines = {name: (path[:, u], path[:, v]) for name, path in paths.items()}
+        chart = line_chart(lines, f"{'xyz'[u]} (m)", f"{'xyz'[v]} (m)", to_scale=True)
+        outputs.write(folder / f"{mode}_trajectories_{view}.svg", chart)
+    for distance, rows in comparison.relative.items():
+        errors = [("translation", 100 * rows[:, 1], "%"), ("rotation", rows[:, 2], "°/m")]
+        for kind, values, unit in errors if len(rows) else ():
+            label = f"{kind} error over {distance:g} m ({unit})"
+            chart = line_chart(
+                {kind: (rows[:, 0] - rows[0, 0], values)}, "time (s)", label, legend=False
+            )
+            outputs.write(folder / f"{mode}_relative_{kind}_error_{distance:g}M.svg", chart)

@@ -1,0 +1,91 @@
+"""A results folder: `batch.json`, and one `<method>/<scene>.json` per job."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from streameval.errors import InputError, blaming
+from streameval.formats.files import read_bytes
+from streameval.formats.outputs import Outputs
+
+FORMAT = 1
+MANIFEST, PAGE = "batch.json", "report.html"
+_OURS = re.compile(rb'\s*\{\s*"streameval_format"\s*:\s*(\d+)')
+
+
+class _File(msgspec.Struct, kw_only=True):
+    streameval_format: int = FORMAT  # first, so that even a damaged file is known to be ours
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """What a method says that it needed for a scene."""
+
+    seconds: float | None = None
+    memory: int | None = None
+
+
+class Entry(msgspec.Struct):
+    fingerprint: str
+    cost: Cost = Cost()
+
+
+class Manifest(_File, kw_only=True):
+    """The latest run's table: `jobs[method][scene]`."""
+
+    protocol: str
+    scenes: list[str]
+    groups: dict[str, list[str]]
+    baseline: str | None
+    jobs: dict[str, dict[str, Entry]]
+
+
+class JobFile(_File, kw_only=True):
+    """Has either an `error` or a `result`, which is what the command prints with `--json`."""
+
+    method: str
+    scene: str
+    fingerprint: str
+    error: str | None = None
+    result: msgspec.Raw = msgspec.Raw(b"null")
+
+
+File = TypeVar("File", bound=_File)
+
+
+def file_name(name: str) -> str:
+    """A name as one harmless path component; other characters are percent-encoded."""
+    unsafe = r"[^\w-]" if name.lower() in (MANIFEST, PAGE) else r"^[.-]|[^\w.-]|\.$"
+    return re.sub(unsafe, lambda match: "".join(f"%{b:02X}" for b in match[0].encode()), name)
+
+
+def job_path(results: Path, method: str, scene: str) -> Path:
+    return results / file_name(method) / f"{file_name(scene)}.json"
+
+
+def load(path: Path, kind: type[File]) -> File | None:
+    """None if there is nothing usable, and so nothing to lose. Refuses others' files."""
+    if not path.exists():
+        return None
+    content = read_bytes(path)
+    marker = _OURS.match(content)
+    if content and marker is None:
+        raise InputError(path, "was not written by streameval, and will not be replaced")
+    if marker and int(marker[1]) > FORMAT:
+        raise InputError(path, f"has format {int(marker[1])}, which needs a newer streameval")
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except msgspec.DecodeError:
+        return None
+
+
+def save(path: Path, file: _File) -> None:
+    load(path, type(file))
+    with Outputs() as outputs:
+        outputs.write(path, msgspec.json.format(msgspec.json.encode(file)) + b"\n")
+
+
+def decoded(path: Path, file: JobFile, kind: Any) -> Any:
+    with blaming(path, "holds a damaged result", msgspec.DecodeError):
+        return msgspec.json.decode(file.result, type=kind)
