@@ -26,7 +26,7 @@ class InputError(StreamevalError):
 @contextmanager
 def blaming(source: object, cause: str = "", *failures: type[BaseException]) -> Iterator[None]:
     """Turn system errors, and a library's `failures`, into an `InputError` about `source`."""
-    caught = (OSError, *failures)
+    caught: tuple[type[BaseException], ...] = (OSError, *failures)
     try:
         yield
     except StreamevalError:

@@ -12,7 +12,7 @@ from streameval.cli.report import print_leaderboard
 from streameval.errors import InputError
 
 _SEEDS = {"office": 0, "studio": 5}
-_METHODS = {"precise": (0.3, 0.0), "balanced": (1.4, -0.65), "dense": (3.5, -9.0)}  # error, holes
+_METHODS = {"precise": (0.3, -0.35), "balanced": (1.8, -0.65), "dense": (3.5, -9.0)}  # error, holes
 _DENSITY = 0.05
 
 

@@ -1,6 +1,7 @@
 """Opening any cloud, mesh or set of scans by its extension."""
 
 import os
+import re
 from importlib import import_module
 
 from streameval.aliases import FilePath
@@ -29,6 +30,8 @@ PROJECTS = (".mlp", ".toml")
 def open_clouds(path: FilePath, assumed: str | None = None) -> list[Cloud]:
     """The clouds in a file: one, or one per station. `assumed` replaces an unknown extension."""
     file_size(path)
+    if re.fullmatch(r"(cameras|images|points3D|frames|rigs)\.(bin|txt)", os.path.basename(path)):
+        raise InputError(path, "is part of a COLMAP model, not a cloud; convert the model to PLY")
     reader = READERS.get(suffix(path)) or READERS.get(assumed or "")
     if reader is None:
         raise InputError(path, f"is not a known kind of cloud; expected {', '.join(READERS)}")

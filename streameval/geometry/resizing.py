@@ -1,4 +1,8 @@
-"""Resampling maps between sizes, with pixel centres at half-integers."""
+"""Resampling maps between sizes, with pixel centres at half-integers.
+
+The bicubic weights and sums are rounded as in OpenCV's x86 builds, because CUT3R's robust scale
+magnifies a change in the last bit a thousandfold.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -38,12 +42,13 @@ def _taps(size: int, target: int, method: str) -> tuple[Array, Array]:
     if method == "nearest" or size == target:
         return (centres * size // (2 * target)).astype(np.uint32), np.ones((target, 1), np.float32)
     place = centres * size / (2 * target) - 0.5
-    sources = np.floor(place) + (np.arange(2) if method == "bilinear" else np.arange(-1, 3))
-    x = np.abs(sources - place)
+    offsets = np.arange(2) if method == "bilinear" else np.arange(-1, 3)
+    x = np.abs((1 + (place % 1).astype(np.float32)).astype(np.float64) - 1 - offsets)
     inner = ((_CUBIC + 2) * x - (_CUBIC + 3)) * x * x + 1
     cubic = np.where(x <= 1, inner, _CUBIC * (((x - 5) * x + 8) * x - 4))
     weights = 1 - x if method == "bilinear" else cubic
-    return sources.clip(0, size - 1).astype(np.uint32), weights.astype(np.float32)
+    sources = (np.floor(place) + offsets).clip(0, size - 1)
+    return sources.astype(np.uint32), weights.astype(np.float32)
 
 
 @kernel
@@ -59,26 +64,34 @@ def _resize(
     """Across first, then down. `stretched` is a ring of the source rows in use."""
     taps, newest = rows.shape[1], -1
     for row in range(len(out)):
-        target = out[row]
-        target[:] = 0
         for tap in range(taps):
-            line = stretched[rows[row, tap] % taps]
             if rows[row, tap] > newest:
                 newest = rows[row, tap]
-                _stretch(source[newest], columns, column_weights, line)
-            weight = row_weights[row, tap]
-            for column in range(len(target)):
-                target[column] += weight * line[column]
+                _stretch(source[newest], columns, column_weights, stretched[newest % taps])
+        _blend(stretched, rows[row], row_weights[row], out[row])
 
 
 @inlined
 def _stretch(source: Array, columns: Array, weights: Array, out: Array) -> None:
     taps = columns.shape[1]
     for column in range(len(out)):
-        value = weights[column, 0] * source[columns[column, 0]]
+        at, weight = columns[column], weights[column]
+        value = weight[0] * source[at[0]]
         if taps > 1:
-            value += weights[column, 1] * source[columns[column, 1]]
+            value += weight[1] * source[at[1]]
         if taps > 2:
-            value += weights[column, 2] * source[columns[column, 2]]
-            value += weights[column, 3] * source[columns[column, 3]]
+            value += weight[2] * source[at[2]] + weight[3] * source[at[3]]
         out[column] = value
+
+
+@inlined
+def _blend(ring: Array, rows: Array, weights: Array, out: Array) -> None:
+    taps = len(rows)
+    for column in range(len(out)):
+        out[column] = 0
+    for tap in range(0, taps, 2):
+        other = min(tap + 1, taps - 1)
+        a, b = ring[rows[tap] % taps], ring[rows[other] % taps]
+        u, v = np.float64(weights[tap]), weights[other] if other > tap else np.float32(0)
+        for column in range(len(out)):  # in float64, this rounds like a fused multiply-add
+            out[column] += np.float32(u * a[column] + v * b[column])

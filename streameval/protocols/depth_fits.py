@@ -60,7 +60,7 @@ def fit_pixels(pixels: Pixels, settings: DepthSettings) -> Fit:
     if settings.align == "median":
         return _median_ratio(pixels, lower=settings.protocol == "video")
     if settings.align == "scale":
-        return _robust_scale(pixels)
+        return _robust_scale(pixels, settings.truth_scale or 1.0)
     line, centre, spread = _least_squares(pixels, settings.align == "least-squares-inverse")
     return (
         _least_absolute(pixels, line, centre, spread) if settings.align == "scale-shift" else line
@@ -81,12 +81,13 @@ def _median_ratio(pixels: Pixels, lower: bool) -> Fit:
     return Fit(float(theirs) / float(ours)) if ours else Fit()
 
 
-def _robust_scale(pixels: Pixels) -> Fit:
+def _robust_scale(pixels: Pixels, steps: float) -> Fit:
     """CUT3R's `scale`: ten rounds of reweighting, from the ratio of the means."""
     ours, theirs, *_ = pixels.totals(kernels.moments, False, 0.0)
-    scale = theirs / ours if ours else 1.0
+    mean = float(np.float32(ours) / np.float32(pixels.count))
+    scale = theirs / pixels.count / mean if mean else 1.0
     for _ in range(_REWEIGHTINGS):
-        above, below, *_ = pixels.totals(kernels.reweighted, scale)
+        above, below, *_ = pixels.totals(kernels.reweighted, scale, float(steps))
         scale = above / below if below else scale
     return Fit(max(scale, 1e-3))
 

@@ -46,7 +46,7 @@ class Sources:
             paths += [
                 extra for path in _members(self.truth) for extra in _co3d_details(path)[1:] if extra
             ]
-        return list(dict.fromkeys(map(os.fspath, paths)))
+        return list(dict.fromkeys(os.fspath(path) for path in paths))
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def sequences(
     def same_in(folders: list[Any], first: Path) -> list[Path]:
         return [Path(folder, first.relative_to(ours[0])) for folder in folders]
 
-    found = {n: Sources(same_in(ours, a), same_in(weights, a), b) for n, (a, b) in pairs.items()}
-    return found, warnings
+    named = {n: Sources(same_in(ours, a), same_in(weights, a), b) for n, (a, b) in pairs.items()}
+    return named, warnings
 
 
 def views(sources: Sources, settings: DepthSettings, most_bytes: int) -> list[View]:

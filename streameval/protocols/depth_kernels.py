@@ -14,6 +14,7 @@ from streameval.lanes import (
     LANES,
     Lanes,
     convert,
+    floor,
     load,
     magnitude,
     maximum,
@@ -65,13 +66,20 @@ def moments(x: Array, g: Array, count: int, inverse: bool, centre: float, sums: 
 
 
 @kernel
-def reweighted(x: Array, g: Array, count: int, scale: float, sums: Array) -> None:
-    """Σw·x·g and Σw·x², with `w` the inverse of each pixel's error."""
+def reweighted(x: Array, g: Array, count: int, scale: float, steps: float, sums: Array) -> None:
+    """Σw·x·g and Σw·x², with `w` the inverse of each pixel's error.
+
+    The smallest errors dominate, so the rounding is CUT3R's: float32 products, and float64 truth
+    where that is a whole number of `steps` to the metre.
+    """
     above = below = repeat(0.0)
     for start in range(0, count, LANES):
         p, y, real = _pixels(x, g, start, count)
-        weighted = p * real / (magnitude(scale * p - y) + 1e-8)
-        above, below = above + weighted * y, below + weighted * p
+        narrow, exact = load(x, start), floor(y * steps + 0.5) / steps
+        y = where(convert(exact, np.float32) == load(g, start), exact, y)
+        weight = real / (magnitude(convert(narrow * scale, np.float64) - y) + 1e-8)
+        above += weight * p * y
+        below += weight * convert(narrow * narrow, np.float64)
     store(sums[0], 0, above)
     store(sums[1], 0, below)
 

@@ -1,0 +1,1 @@
+"""Whole-process timings and peak memory, with every timed score checked."""

@@ -1,0 +1,238 @@
+"""What is timed. Within a case, every contender must give the same scores."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+PEERS = {
+    "official-multiview": "the official ETH3DMultiViewEvaluation",
+    "official-twoview": "the official ETH3DTwoViewEvaluation",
+    "official-slam": "the official ETH3DSLAMEvaluation",
+    "peer-python": "a Python that has the libraries which benchmarks/peers.py imports",
+    "robustmvd": "a checkout of lmb-freiburg/robustmvd; needs --peer-python",
+    "cut3r": "a checkout of CUT3R/CUT3R; needs --peer-python",
+}
+HARD_SHAPES = ["statue", "copies", "scan_copies", "fog", "miss", "strays", "many_scans"]
+FORMATS = ["binary.ply", "lists.ply", "ascii.ply", "las", "laz", "e57", "ptx", "xyz", "npy", "bin"]
+FORMATS += ["binary.pcd", "ascii.pcd", "compressed.pcd", "obj"]
+Peers = dict[str, str | None]
+_TOLERANCES = "0.01,0.02,0.05,0.1,0.2,0.5"
+_SCENE = "fused.ply scan_alignment.mlp"
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    command: list[str]  # runs in the inputs' folder; {fresh} is an empty folder
+    scores: Callable[[str], list[float]]  # from its output; none if it scores nothing
+    budget: int | None = None  # MiB
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inputs: list[str]  # a maker in inputs.py, and its arguments
+    contenders: list[Contender]
+    closeness: float = 1.5e-6
+    expected: list[float] | None = None
+
+
+def ours(name: str, words: str, keys: str, budget: int = 2048, before: str = "") -> Contender:
+    def scores(output: str) -> list[float]:
+        result = json.loads(output[output.index("{") :])
+        found = [_member(result, key) for key in keys.split()]
+        return [value for part in found for value in (part if isinstance(part, list) else [part])]
+
+    limit = f"--memory {budget}MiB" * (budget != 2048)
+    return Contender(name, f"{before} streameval {words} {limit} --json".split(), scores, budget)
+
+
+def in_python(call: str, like: Contender, name: str = "Python") -> Contender:
+    script = f"import numpy, streameval; print(streameval.evaluate_{call}.to_json())"
+    return Contender(name, [sys.executable, "-c", script], like.scores)
+
+
+def peer(name: str, peers: Peers, *words: str | None) -> list[Contender]:
+    command = [peers["peer-python"], str(Path(__file__).with_name("peers.py")), *words]
+    return [Contender(name, command, _labelled("scores"))] if all(command) else []
+
+
+def _member(result, key: str):
+    for part in key.split("."):
+        result = result[part]
+    return result
+
+
+def _labelled(*labels: str) -> Callable[[str], list[float]]:
+    def scores(output: str) -> list[float]:
+        lines = [re.search(rf"^{re.escape(label)}: (.*)", output, re.M)[1] for label in labels]
+        return [float(word) for line in lines for word in line.split()]
+
+    return scores
+
+
+def all_cases(peers: Peers, seed: str) -> Iterator[Case]:
+    for cases in _multiview, _hard_shapes, _distance, _readers, _maps, _trajectories, _batches:
+        yield from cases(peers, seed)
+    yield Case("help", ["nothing"], [Contender("--help", ["streameval", "--help"], lambda _: [])])
+
+
+def _scored(
+    name: str, options: str = "", budget: int = 2048, files: str = _SCENE, before: str = ""
+) -> Contender:
+    return ours(name, f"multiview {files} {options}", "completeness accuracy", budget, before)
+
+
+def _multiview(peers: Peers, seed: str) -> Iterator[Case]:
+    arguments = "--reconstruction_ply_path fused.ply --ground_truth_mlp_path scan_alignment.mlp"
+    arguments = [*arguments.split(), "--tolerances", _TOLERANCES]
+    printed = _labelled("Completenesses", "Accuracies")
+    default, bounded = _scored("default"), _scored("512 MiB", budget=512)
+    usual = [default, bounded, in_python(f"multiview(*{_SCENE.split()})", default)]
+    usual.append(
+        Contender("official-style", ["ETH3DMultiViewEvaluation", *arguments], printed, 2048)
+    )
+    if program := peers["official-multiview"]:
+        usual.append(Contender("official", [program, *arguments], printed))
+    first = _scored("first run, 512 MiB", budget=512, before="env NUMBA_CACHE_DIR={fresh}")
+    yield Case("multiview office 3 %", ["scene", "office", "0.03", seed], [*usual, first])
+    shuffled = "shuffled/fused.ply shuffled/scan_alignment.mlp"
+    large = [_scored("shuffled", files=shuffled), _scored("shuffled, 512 MiB", "", 512, shuffled)]
+    large.append(_scored("one thread", "--threads 1"))
+    for name in "office", "courtyard":
+        yield Case(f"multiview {name}", ["scene", name, "1", seed], usual + large)
+    yield Case("multiview campus", ["scene", "campus", "1", seed], [default, bounded])
+
+    colours = "--accuracy-cloud {fresh}/a --completeness-cloud {fresh}/c"
+    classes = "--accuracy-classes {fresh}/a.ply --completeness-classes {fresh}/c.ply"
+    writing = [default, _scored("colours", colours), _scored("colours, 512 MiB", colours, 512)]
+    writing += [
+        _scored("classes", classes),
+        _scored("first run, colours, 512 MiB", colours, 512, before="env NUMBA_CACHE_DIR={fresh}"),
+    ]
+    for name, point_bytes in ("colours", "90"), ("classes", "13"):
+        probe = [
+            sys.executable,
+            str(Path(__file__).with_name("peers.py")),
+            "write",
+            point_bytes,
+            "{fresh}",
+        ]
+        writing.append(Contender(f"the bytes of {name} alone", probe, lambda _: []))
+    yield Case("error clouds", ["scene", "office", "1", seed], writing)
+
+
+def _hard_shapes(_: Peers, seed: str) -> Iterator[Case]:
+    def both(options: str = "") -> list[Contender]:
+        return [_scored("default", options), _scored("512 MiB", options, 512)]
+
+    for shape in HARD_SHAPES:
+        yield Case(f"hard: {shape}", ["shape", shape, seed], both(), closeness=0)
+    options = {
+        "5 m tolerance": f"--tolerances {_TOLERANCES},5",
+        "100 tolerances": "--tolerances " + ",".join(str(n / 200) for n in range(1, 101)),
+        "1 mm voxels": "--voxel-size 0.001",
+    }
+    for name, option in options.items():
+        yield Case(f"hard: {name}", ["scene", "office", "1", seed], both(option), closeness=0)
+
+
+def _distance(peers: Peers, seed: str) -> Iterator[Case]:
+    keys = "reconstruction_to_truth.mean truth_to_reconstruction.mean"
+    default = ours("default", f"distance {_SCENE}", keys)
+    contenders = [default, ours("512 MiB", f"distance {_SCENE}", keys, 512)]
+    contenders.append(in_python(f"distance(*{_SCENE.split()})", default))
+    for library in "pykdtree", "scipy", "open3d":
+        contenders += peer(library, peers, "distance", library)
+    for name, density in ("office", "0.03"), ("office", "1"), ("courtyard", "1"):
+        label = f"distance {name}{' 3 %' * (density != '1')}"
+        yield Case(label, ["scene", name, density, seed], contenders)
+
+
+def _readers(peers: Peers, seed: str) -> Iterator[Case]:
+    for kind in FORMATS:
+        scoring = f"multiview cloud.{kind} scan_alignment.mlp --mesh vertices"
+        contenders = [ours("info", f"info cloud.{kind}", "points")]
+        contenders.append(ours("multiview, 512 MiB", scoring, "reconstruction.points", 512))
+        contenders += peer("usual library", peers, "read", f"cloud.{kind}")
+        yield Case(f"read {kind}", ["cloud", kind, seed], contenders, expected=[30_000_000])
+    scored = [
+        _scored(name, "", size, "mesh.ply scan_alignment.mlp")
+        for name, size in [("default", 2048), ("512 MiB", 512)]
+    ]
+    yield Case("mesh of 20 M faces", ["mesh", seed], scored, closeness=0)
+
+
+def _maps(peers: Peers, seed: str) -> Iterator[Case]:
+    key = "non_occluded.bad_1_0"
+    for count in "1", "27":
+        contenders = [ours("default", "twoview estimates truths", key)]
+        contenders.append(in_python("twoview('estimates', 'truths')", contenders[0]))
+        if program := peers["official-twoview"]:
+            loop = f'for p in $(ls truths); do "{program}" estimates/$p.pfm truths/$p/disp0GT.pfm truths/$p/mask0nocc.png; done'
+
+            def mean(output: str) -> list[float]:
+                values = [float(value) for value in re.findall(r"bad_1_0: (.*)", output)[::2]]
+                return [sum(values) / len(values)]
+
+            contenders.append(Contender("official", ["sh", "-c", loop], mean))
+        yield Case(f"twoview {count}", ["pairs", count, seed], contenders)
+    for name, count, size, protocol, scale, other in [
+        ("one frame", "1", "480", "sparse-view", 5000, "robustmvd"),
+        ("24 MP, one map", "1", "4032", "sparse-view", 1, "robustmvd"),
+        ("24 MP, 8 maps", "8", "4032", "sparse-view", 1, "robustmvd"),
+        ("video of 1,000", "1000", "480", "video", 5000, "cut3r"),
+    ]:
+        words = f"depth predictions truths --protocol {protocol} --truth-scale {scale}"
+        contenders = [ours("512 MiB", words, "abs_rel", 512), ours("default", words, "abs_rel")]
+        call = f"depth('predictions', 'truths', protocol='{protocol}', truth_scale={scale})"
+        contenders += [in_python(call, contenders[0]), *peer(other, peers, other, peers[other])]
+        yield Case(f"depth {name}", ["depth", count, size, seed], contenders)
+
+
+def _trajectories(peers: Peers, seed: str) -> Iterator[Case]:
+    for count in "3000", "1000000":
+        contenders = [
+            ours("default", "pose estimate.txt groundtruth.txt", "ate_rmse rpe_trans_rmse")
+        ]
+        contenders.append(in_python("pose('estimate.txt', 'groundtruth.txt')", contenders[0]))
+        if python := peers["peer-python"]:
+            both = (
+                f'"{Path(python).with_name(f"evo_{tool}")}" tum groundtruth.txt estimate.txt -as'
+                for tool in ("ape", "rpe")
+            )
+            rmse = lambda output: [float(v) for v in re.findall(r"rmse\s+(\S+)", output)]  # noqa: E731
+            contenders.append(Contender("evo", ["sh", "-c", " && ".join(both)], rmse))
+        yield Case(f"pose {count}", ["trajectory", count, seed], contenders)
+        files = ["groundtruth.txt", "estimate.txt", "rgb.txt"]
+        printed = _labelled("SE3_ATE_RMSE[cm]")
+        metres = lambda output, printed=printed: [value / 100 for value in printed(output)]  # noqa: E731
+        contenders = [ours("default", "slam estimate.txt .", "se3.ate_rmse")]
+        contenders.append(in_python("slam('estimate.txt', '.')", contenders[0]))
+        for name, program in (
+            ("official-style", "ETH3DSLAMEvaluation"),
+            ("official", peers["official-slam"]),
+        ):
+            contenders += [Contender(name, [program, *files], metres)] if program else []
+        yield Case(f"slam {count}", ["trajectory", count, seed], contenders)
+
+
+def _batches(_: Peers, seed: str) -> Iterator[Case]:
+    driver = [sys.executable, str(Path(__file__).with_name("batches.py"))]
+    for protocol in "multiview", "pose":
+        modes = ["loop", "run", "unchanged"]
+        contenders = [
+            Contender(mode, [*driver, mode, protocol], _labelled("scores")) for mode in modes
+        ]
+        contenders.append(Contender("report", ["streameval", "report", "results"], lambda _: []))
+        yield Case(f"batch of 1,000: {protocol}", ["batch", protocol, seed], contenders)
+    packing = Contender(
+        "pack", ["streameval", "pack", "batch.toml", "-o", "{fresh}/a.7z"], lambda _: []
+    )
+    yield Case("pack 13 scenes", ["submission", seed], [packing])
+    yield Case(
+        "demo", ["nothing"], [Contender("demo", ["streameval", "demo", "{fresh}"], lambda _: [])]
+    )

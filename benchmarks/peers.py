@@ -1,0 +1,139 @@
+"""Drives other libraries on the benchmarks' inputs: peers.py JOB ARGUMENT ..."""
+
+import ast
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import numpy as np
+
+
+def binary_points(path: str) -> np.ndarray:
+    """The quickest read of this project's own binary PLYs, so that peers lose nothing here."""
+    with open(path, "rb") as file:
+        header = b"".join(iter(file.readline, b"end_header\n"))
+        row = 4 * header.count(b"property float") + header.count(b"property uchar")
+        return np.fromfile(file, np.dtype({"names": ["p"], "formats": ["3f4"], "itemsize": row}))[
+            "p"
+        ]
+
+
+def distance(library: str) -> list[float]:
+    scans = []
+    for mesh in ElementTree.parse("scan_alignment.mlp").iter("MLMesh"):
+        pose = np.array(mesh.findtext("MLMatrix44").split(), np.float32).reshape(4, 4)
+        scans.append(binary_points(mesh.get("filename")) @ pose[:3, :3].T + pose[:3, 3])
+    clouds = np.ascontiguousarray(binary_points("fused.ply")), np.vstack(scans)
+    if library == "open3d":
+        import open3d
+
+        vectors = (open3d.utility.Vector3dVector(cloud.astype(float)) for cloud in clouds)
+        a, b = map(open3d.geometry.PointCloud, vectors)
+        found = [np.asarray(p.compute_point_cloud_distance(q)) for p, q in [(a, b), (b, a)]]
+    elif library == "scipy":
+        from scipy.spatial import cKDTree
+
+        quick = {"balanced_tree": False}
+        found = [cKDTree(q, **quick).query(p, workers=-1)[0] for p, q in [clouds, clouds[::-1]]]
+    else:
+        from pykdtree.kdtree import KDTree
+
+        found = [KDTree(q).query(p)[0] for p, q in [clouds, clouds[::-1]]]
+    return [distances.mean(dtype=float) for distances in found]
+
+
+def read(path: str) -> list[float]:
+    """Like `streameval info`: the points, and their bounds."""
+    if path.endswith((".ply", ".pcd")):
+        import open3d
+
+        points = np.asarray(open3d.io.read_point_cloud(path).points).T
+    elif path.endswith((".las", ".laz")):
+        import laspy
+
+        las = laspy.read(path)
+        points = [np.asarray(las[axis]) for axis in "xyz"]
+    elif path.endswith(".e57"):
+        import pye57
+
+        points = list(pye57.E57(path).read_scan_raw(0).values())[:3]
+    elif path.endswith((".npy", ".bin")):
+        points = (np.load(path) if path.endswith("y") else np.fromfile(path, "4f4")).T[:3]
+    else:
+        import pandas
+
+        columns, skipped = (
+            ([1, 2, 3] if path.endswith(".obj") else [0, 1, 2]),
+            10 * path.endswith(".ptx"),
+        )
+        points = pandas.read_csv(
+            path, sep=" ", header=None, usecols=columns, skiprows=skipped
+        ).values.T
+    assert all(column.min() <= column.max() for column in points)
+    return [len(points[0])]
+
+
+def frames():
+    import cv2
+
+    for ours, theirs in zip(
+        *(sorted(Path(f).iterdir()) for f in ("predictions", "truths")), strict=True
+    ):
+        if theirs.suffix == ".png":
+            yield np.load(ours), cv2.imread(str(theirs), cv2.IMREAD_UNCHANGED) / 5000
+        else:
+            yield (
+                np.load(ours),
+                np.nan_to_num(np.fromfile(theirs, "f4").reshape(4032, 6048), posinf=0),
+            )
+
+
+def robustmvd(checkout: str) -> list[float]:
+    """Its two scoring methods as they are, without importing its models."""
+    import skimage.transform
+
+    names = runpy.run_path(f"{checkout}/rmvd/eval/metrics.py") | {"skimage": skimage}
+    source = Path(checkout, "rmvd/eval/multi_view_depth_evaluation.py").read_text()
+    wanted = "_postprocess_sample_and_output", "_compute_metrics"
+    methods = [node for node in ast.walk(ast.parse(source)) if getattr(node, "name", "") in wanted]
+    exec(compile(ast.Module(methods, []), "robustmvd", "exec"), names)
+    settings = SimpleNamespace(alignment="median", sparse_pred=False, clip_pred_depth=True)
+    errors = []
+    for ours, theirs in frames():
+        truth, prediction = (
+            {"depth": theirs.astype("f4", copy=False)[None, None]},
+            {"depth": ours[None, None]},
+        )
+        names[wanted[0]](settings, None, truth, prediction)
+        errors.append(names[wanted[1]](settings, None, truth, prediction)["absrel"] / 100)
+    return [np.mean(errors)]
+
+
+def cut3r(checkout: str) -> list[float]:
+    import cv2
+
+    score = runpy.run_path(f"{checkout}/eval/video_depth/tools.py")["depth_evaluation"]
+    ours, theirs = zip(*frames(), strict=True)
+    size, truth = theirs[0].shape[::-1], np.stack(theirs)
+    prediction = np.stack(
+        [cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC) for frame in ours]
+    )
+    del ours, theirs
+    return [score(prediction, truth, max_depth=None, align_with_scale=True)[0]["Abs Rel"]]
+
+
+def write(point_bytes: str, folder: str) -> list[float]:
+    """As many bytes as a scene's error clouds have, and nothing else."""
+    counts = (
+        path.open("rb").read(200).split(b"vertex ")[1].split()[0] for path in Path().glob("*.ply")
+    )
+    block = bytes(1 << 20)
+    with Path(folder, "bytes").open("wb") as file:
+        for _ in range(sum(map(int, counts)) * int(point_bytes) // len(block)):
+            file.write(block)
+    return []
+
+
+print("scores:", *globals()[sys.argv[1]](*sys.argv[2:]))
