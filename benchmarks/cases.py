@@ -172,7 +172,8 @@ def _maps(peers: Peers, seed: str) -> Iterator[Case]:
         contenders = [ours("default", "twoview estimates truths", key)]
         contenders.append(in_python("twoview('estimates', 'truths')", contenders[0]))
         if program := peers["official-twoview"]:
-            loop = f'for p in $(ls truths); do "{program}" estimates/$p.pfm truths/$p/disp0GT.pfm truths/$p/mask0nocc.png; done'
+            files = "estimates/$p.pfm truths/$p/disp0GT.pfm truths/$p/mask0nocc.png"
+            loop = f'for p in $(ls truths); do "{program}" {files}; done'
 
             def mean(output: str) -> list[float]:
                 values = [float(value) for value in re.findall(r"bad_1_0: (.*)", output)[::2]]

@@ -1,9 +1,13 @@
 """Type names used throughout the package."""
 
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+    Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+else:
+    Array = Any  # `--help` has no time to import numpy
+
 FilePath: TypeAlias = str | PathLike[str]

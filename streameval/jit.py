@@ -53,7 +53,8 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
 
     def _select(self, signature: Any, codegen: Any) -> None:
         stamp = _source_stamp(Path(self._py_func.__code__.co_filename).parent)
-        version = repr((self._index_key(signature, codegen), stamp, numba.__version__))
+        compiler = numba.__version__, numba.config.BOUNDSCHECK
+        version = repr((self._index_key(signature, codegen), stamp, compiler))
         name = f"{self._impl.filename_base}-{hashlib.sha256(version.encode()).hexdigest()[:16]}"
         self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
 

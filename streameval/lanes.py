@@ -1,8 +1,8 @@
 """Sixteen numbers at a time, for kernels.
 
 A `Lanes` value is an LLVM vector, which becomes AVX-512, AVX2 or NEON registers. Operators work
-lane by lane, and a scalar operand takes the lanes' type. Each function's body is its definition,
-and runs when the JIT is off; its decorator gives the instructions that replace it.
+lane by lane, and a scalar operand takes the lanes' type. There is no `+=`. Each function's body is
+its definition, and runs when the JIT is off; its decorator gives the instructions that replace it.
 """
 
 import operator
@@ -108,8 +108,7 @@ def _define_operator(name: str, for_floats: str, for_integers: str) -> None:
         return getattr(call.builder, instruction)(a, b)
 
     operands = (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)
-    for spelling in [f"__{name}__"] if compares else [f"__{name}__", f"__i{name}__"]:
-        _compiles_to(typer, emit, *operands)(getattr(operator, spelling))
+    _compiles_to(typer, emit, *operands)(getattr(operator, f"__{name}__"))
 
 
 for _name, _for_floats, _for_integers in [

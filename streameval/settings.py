@@ -62,8 +62,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 @cache
-def _types(kind: type[Settings]) -> dict[str, Any]:
+def _types(kind: type[msgspec.Struct]) -> dict[str, Any]:
     return {field.name: field.type for field in msgspec.structs.fields(kind)}
+
+
+@cache
+def _is_choice(kind: type[msgspec.Struct], name: str) -> bool:
+    return "Literal[" in repr(_types(kind)[name])
 
 
 def checked(kind: type[Struct], table: Mapping[str, Any], where: str = "") -> Struct:
@@ -73,6 +78,9 @@ def checked(kind: type[Struct], table: Mapping[str, Any], where: str = "") -> St
             hint = suggestion(name, kind.__struct_fields__)
             raise UsageError(f"{where}unknown option {name!r}; {hint}")
     plain = msgspec.to_builtins(table, enc_hook=_plain)
+    for name, value in plain.items():
+        if isinstance(value, str) and _is_choice(kind, name):
+            plain[name] = value.strip().lower()
     try:
         return msgspec.convert(plain, kind, strict=False)
     except msgspec.ValidationError as error:

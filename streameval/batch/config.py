@@ -51,7 +51,7 @@ class Cluster(msgspec.Struct, frozen=True):
 
 class _File(msgspec.Struct, frozen=True):
     methods: Annotated[dict[str, str | dict[str, Any]], Meta(min_length=1)]
-    protocol: str | None = None
+    protocol: str = ""
     split: str | None = None
     root: str = "."
     scenes: list[str] | None = None
@@ -146,8 +146,10 @@ class Config:
 
     @classmethod
     def _checked(cls, path: Path, file: _File) -> "Config":
-        split = None if file.split is None else SPLITS[_one_of("split", file.split, SPLITS)]
-        name = _one_of("protocol", file.protocol or (split.protocol if split else ""), PROTOCOLS)
+        split = None if file.split is None else SPLITS[_one_of("split", file.split.lower(), SPLITS)]
+        name = _one_of(
+            "protocol", file.protocol.lower() or (split.protocol if split else ""), PROTOCOLS
+        )
         methods = {
             key: checked(
                 Method, {"path": table} if isinstance(table, str) else table, f"method {key}: "

@@ -6,7 +6,7 @@ usually one stretch of one row, and fit one vector.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,16 +27,16 @@ from streameval.lanes import (
     where,
 )
 
-_CELL_WIDTH, _CELL_HEIGHT = 0.75, 5.0  # in spacings of the beams
+_CELL_WIDTH, _CELL_HEIGHT = 0.5, 2.0  # in spacings of the beams
 Triple = tuple[Lanes, Lanes, Lanes]
 
 
-@dataclass(frozen=True)
-class BeamIndex:
+class BeamIndex(NamedTuple):
     beams: Array  # (7, n): the scan points, their directions and their ranges
     starts: Array  # of each cell in `beams`, row after row
     grid: Array  # (2, 4): for columns and rows, the axis, its origin, its scale and the last cell
     extent: Array  # the box of the directions, and the longest range
+    columns: int
 
     @classmethod
     def build(cls, rows: Array) -> "BeamIndex":
@@ -45,11 +45,12 @@ class BeamIndex:
         pack(rows, np.arange(len(rows), dtype=np.uint32), points)
         _measure(points, extent)
         grid = _grid(extent.tolist(), count)
-        starts = np.zeros(int(grid[0, 3] + 1) * int(grid[1, 3] + 1) + 1, np.uint32)
+        columns = int(grid[0, 3]) + 1
+        starts = np.zeros(columns * int(grid[1, 3] + 1) + 1, np.uint32)
         # Any vector of beams can be loaded; the offset keeps the rows in different cache sets.
         beams = np.empty((7, count + 3 * LANES), np.float32)
         _sort(points, grid, np.empty(count, np.uint32), starts, beams)
-        return cls(beams, starts, grid, extent)
+        return cls(beams, starts, grid, extent, columns)
 
 
 def _grid(extent: list[float], count: int) -> Array:

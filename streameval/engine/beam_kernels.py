@@ -1,6 +1,6 @@
 """Testing a tree's points against the laser beams of one sector.
 
-Only `_try_beams` decides anything, in the official program's float32 arithmetic. The rest finds
+Only `_meet` decides anything, in the official program's float32 arithmetic. The rest finds
 the beams worth testing, and errs on the side of too many.
 """
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.engine.beam_index import Triple, cell_along, direction_and_range, dot
+from streameval.engine.beam_index import BeamIndex, Triple, cell_along, direction_and_range, dot
 from streameval.engine.leaves import leaf_points
 from streameval.engine.states import COUNTS
 from streameval.engine.tree import DEPTH, children
@@ -20,6 +20,7 @@ from streameval.lanes import (
     bits,
     convert,
     first_lane,
+    largest,
     load,
     magnitude,
     maximum,
@@ -33,16 +34,17 @@ from streameval.lanes import (
 
 # The scanner's `scan_from_world` (3×4), start radius, tangent of the half-angle, largest tolerance.
 Scanner = tuple[Array, Any, Any, Any]
-Index = tuple[Array, Array, Array, Array]  # the fields of a `BeamIndex`
+Four = tuple[Any, Any, Any, Any]
+_FEW_BEAMS = 40  # up to this many near sixteen points, each is tried on all of them
 _ROUNDING = 2e-6  # bounds the relative error of the float32 steps
 _STRETCH = 1.002  # bounds what a pose that counts as rigid can do to a length
 
 
 @kernel
 def near_children(
-    nodes: Array, first: int, parents: Array, scanner: Scanner, extent: Array, found: Array
+    nodes: Array, first: int, parents: Array, scanner: Scanner, index: BeamIndex, found: Array
 ) -> int:
-    """List the children of `parents` that may hold a point in one of the sector's beams."""
+    """List the children of `parents` that the sector's beams may matter to."""
     count, pose = 0, scanner[0]
     distance = abs(pose[0, 3]) + abs(pose[1, 3]) + abs(pose[2, 3])
     for position in range(len(parents)):
@@ -50,39 +52,56 @@ def near_children(
         centre = (a + d) * 0.5, (b + e) * 0.5, (c + f) * 0.5
         diagonal = d - a, e - b, f - c
         size = magnitude(centre[0]) + magnitude(centre[1]) + magnitude(centre[2]) + distance
-        radius = sqrt(dot(diagonal, diagonal)) * (0.5 * _STRETCH) + size * _ROUNDING
-        direction, length = direction_and_range(_in_scanner_frame(pose, centre))
-        radius += _beam_radius(scanner, length + radius)
-        missed, _ = _out_of_sight(scanner, extent, direction, length, radius)
-        near = bits(a <= d) & ~missed
+        radius = sqrt(dot(diagonal, diagonal)) * (0.5 * _STRETCH) + size * (2 * _ROUNDING)
+        present = convert(a <= d, np.uint8)
+        near = _near_balls(_in_scanner_frame(pose, centre), radius, present, scanner, index)
         while near:
             found[count] = LANES * parents[position] + first_lane(near)
             count, near = count + 1, near & (near - 1)
     return count
 
 
+@inlined
+def _near_balls(
+    centre: Triple, size: Lanes, present: Lanes, scanner: Scanner, index: BeamIndex
+) -> int:
+    """A ball is like a point whose beams are wider by the ball's radius."""
+    direction, length = direction_and_range(centre)
+    radius = size + _beam_radius(scanner, length + size)
+    wanted, chord = _in_sight(scanner, index.extent, direction, length, radius, present)
+    if not bits(wanted > 0):
+        return 0
+    cells = _shared(_cells(index.grid, direction, chord), wanted)
+    if not _are_few(index, cells):
+        return bits(wanted > 0)
+    nearest, flags = _beam_by_beam(index, cells, (centre[0], centre[1], centre[2], radius * radius))
+    reach = 1.5 * radius + scanner[3] * (1 + _ROUNDING)
+    return bits((wanted > 0) & ((flags > 0) | (nearest <= reach * reach) | (chord > 2)))
+
+
 @kernel
 def observe_tree(
     tree: tuple[Array, Array, Array],
     scanner: Scanner,
-    index: Index,
+    index: BeamIndex,
     squared_tolerances: Array,
     states: Array,
-    work: tuple[Array, Array, Array],
+    lists: Array,
+    work: tuple[Array, Array],
 ) -> None:
+    """Descend level by level to the leaves in sight, and merge in the states that they get."""
     points, nodes, levels = tree
-    lists, numbers, cells = work
     lists[DEPTH % 2, 0], count = 0, 1
     for level in range(DEPTH - 1, -1, -1):
         parents = lists[(level + 1) % 2][:count]
-        count = near_children(nodes, levels[level], parents, scanner, index[3], lists[level % 2])
+        count = near_children(nodes, levels[level], parents, scanner, index, lists[level % 2])
     for position in range(count):
         leaf = lists[0, position]
         state = load(states, LANES * leaf)
-        undecided = bits(state > COUNTS)  # nothing can improve on the first class
-        if undecided:
+        undecided = state >> 1  # nothing can improve on the first class
+        if bits(undecided > 0):
             point = _in_scanner_frame(scanner[0], leaf_points(points, leaf))
-            found = _try_leaf(point, undecided, scanner, index, squared_tolerances, numbers, cells)
+            found = _try_leaf(point, undecided, scanner, index, squared_tolerances, work)
             merged = minimum(state | COUNTS, found | COUNTS) ^ COUNTS | (state | found) & COUNTS
             store(states, LANES * leaf, merged)
 
@@ -90,74 +109,131 @@ def observe_tree(
 @inlined
 def _try_leaf(
     point: Triple,
-    undecided: int,
+    undecided: Lanes,
     scanner: Scanner,
-    index: Index,
+    index: BeamIndex,
     squared_tolerances: Array,
-    numbers: Array,
-    cells: Array,
+    work: tuple[Array, Array],
 ) -> Lanes:
-    """The states that this sector alone gives a leaf. Each lane is spilled and tested in turn."""
-    beams, starts, grid, extent = index
+    """The states that this sector alone gives a leaf."""
     direction, length = direction_and_range(point)
     radius = _beam_radius(scanner, length)
-    missed, chord = _out_of_sight(scanner, extent, direction, length, radius)
-    columns = int(grid[0, 3]) + 1
-    first_row = cell_along(grid, 1, direction, 0 - chord) * columns
-    store(cells, 0, first_row + cell_along(grid, 0, direction, 0 - chord))
-    store(cells, LANES, first_row + cell_along(grid, 0, direction, chord) + 1)
-    store(cells, 2 * LANES, cell_along(grid, 1, direction, chord) * columns - first_row)
-    store(cells, 3 * LANES, repeat(np.uint32(0)))
-    store(numbers, 0, point[0])
-    store(numbers, LANES, point[1])
-    store(numbers, 2 * LANES, point[2])
-    store(numbers, 3 * LANES, radius * radius)
-    store(numbers, 4 * LANES, repeat(np.float32(np.inf)))
-    pending = undecided & ~missed
-    while pending:
-        lane = first_lane(pending)
-        pending &= pending - 1
-        numbers[4 * LANES + lane], cells[3 * LANES + lane] = _try_point(
-            beams, starts, columns, cells[lane:], numbers[lane:], squared_tolerances[0]
-        )
-    nearest, state = load(numbers, 4 * LANES), load(cells, 3 * LANES)
+    wanted, chord = _in_sight(scanner, index.extent, direction, length, radius, undecided)
+    cells = _cells(index.grid, direction, chord)
+    shared, balls = _shared(cells, wanted), (point[0], point[1], point[2], radius * radius)
+    if _are_few(index, shared):
+        nearest, state = _beam_by_beam(index, shared, balls)
+    else:
+        enough = squared_tolerances[0]
+        nearest, state = _point_by_point(index, cells, balls, bits(wanted > 0), enough, work)
     for position in range(len(squared_tolerances)):
         state = where(nearest > squared_tolerances[position], state + 2, state)
     return convert(state, np.uint8)
 
 
 @inlined
-def _try_point(
-    beams: Array, starts: Array, columns: int, cells: Array, numbers: Array, enough: Any
-) -> tuple[Any, bool]:
-    """The squared distance to the nearest end of a point's beams, and whether it is before one."""
-    point = numbers[0], numbers[LANES], numbers[2 * LANES]
-    nearest, in_front = repeat(np.float32(np.inf)), 0
-    row = 0
-    while True:
-        start = int(starts[np.uint64(row + cells[0])])
-        stop = int(starts[np.uint64(row + cells[LANES])])
-        while True:  # a whole vector, even past `stop`: testing too many beams does no harm
-            distances, ahead = _try_beams(beams, start, point, numbers[3 * LANES])
-            nearest, in_front = minimum(distances, nearest), in_front | ahead
-            start += LANES
-            if start >= stop or bits(nearest <= enough):
-                break
-        row += columns
-        if row > cells[2 * LANES] or bits(nearest <= enough):
-            return smallest(nearest), in_front != 0
+def _cells(grid: Array, direction: Triple, chord: Lanes) -> Four:
+    """Where the beams near a direction are: first and last row, first column and the end."""
+    top, bottom = cell_along(grid, 1, direction, 0 - chord), cell_along(grid, 1, direction, chord)
+    left, right = cell_along(grid, 0, direction, 0 - chord), cell_along(grid, 0, direction, chord)
+    return top, bottom, left, right + 1
 
 
 @inlined
-def _try_beams(beams: Array, start: int, p: Triple, squared_radius: Any) -> tuple[Lanes, int]:
-    s = load(beams[0], start), load(beams[1], start), load(beams[2], start)
-    u = load(beams[3], start), load(beams[4], start), load(beams[5], start)
+def _shared(cells: Four, wanted: Lanes) -> Four:
+    """One range of cells for all wanted lanes; without rows if there are none."""
+    top, bottom, left, right = cells
+    top, left = where(wanted > 0, top, 2**31), where(wanted > 0, left, 2**31)
+    bottom, right = where(wanted > 0, bottom, 0), where(wanted > 0, right, 0)
+    return smallest(top), largest(bottom), smallest(left), largest(right)
+
+
+@inlined
+def _stretch(index: BeamIndex, row: int, cells: Four) -> tuple[Any, Any]:
+    """The beams of one row of a range of cells."""
+    starts, first = index.starts, row * index.columns
+    return np.int64(starts[np.uint64(first + cells[2])]), np.int64(
+        starts[np.uint64(first + cells[3])]
+    )
+
+
+@inlined
+def _are_few(index: BeamIndex, cells: Four) -> bool:
+    count = 0
+    for row in range(cells[0], cells[1] + 1):
+        start, stop = _stretch(index, row, cells)
+        count += stop - start + 1
+        if count > _FEW_BEAMS:
+            return False
+    return True
+
+
+@inlined
+def _beam_by_beam(index: BeamIndex, cells: Four, balls: Four) -> tuple[Lanes, Lanes]:
+    """Each beam against all points at once: their nearest ends, and their `COUNTS` flags."""
+    beams = index.beams
+    nearest, flags = repeat(np.float32(np.inf)), repeat(np.uint32(0))
+    for row in range(cells[0], cells[1] + 1):
+        start, stop = _stretch(index, row, cells)
+        for n in range(np.uint64(start), np.uint64(stop)):
+            end, unit = (
+                (beams[0, n], beams[1, n], beams[2, n]),
+                (beams[3, n], beams[4, n], beams[5, n]),
+            )
+            distances, in_front = _meet(end, unit, beams[6, n], balls)
+            nearest, flags = minimum(distances, nearest), where(in_front, COUNTS, flags)
+    return nearest, flags
+
+
+@inlined
+def _point_by_point(
+    index: BeamIndex, cells: Four, balls: Four, pending: int, enough: Any, work: tuple[Array, Array]
+) -> tuple[Lanes, Lanes]:
+    """The same, with each point against sixteen beams at once."""
+    numbers, integers = work
+    for part in range(4):
+        store(numbers, part * LANES, balls[part])
+        store(integers, part * LANES, cells[part])
+    store(numbers, 4 * LANES, repeat(np.float32(np.inf)))
+    store(integers, 4 * LANES, repeat(np.uint32(0)))
+    while pending:
+        n, i = numbers[first_lane(pending) :], integers[first_lane(pending) :]
+        pending &= pending - 1
+        ball = n[0], n[LANES], n[2 * LANES], n[3 * LANES]
+        own = i[0], i[LANES], i[2 * LANES], i[3 * LANES]
+        n[4 * LANES], i[4 * LANES] = _one_point(index, own, ball, enough)
+    return load(numbers, 4 * LANES), load(integers, 4 * LANES)
+
+
+@inlined
+def _one_point(index: BeamIndex, cells: Four, ball: Four, enough: Any) -> tuple[Any, bool]:
+    beams, nearest, flags = index.beams, repeat(np.float32(np.inf)), 0
+    for row in range(cells[0], cells[1] + 1):
+        at, stop = _stretch(index, row, cells)
+        while True:  # a whole vector, even past `stop`: testing too many beams does no harm
+            end = load(beams[0], at), load(beams[1], at), load(beams[2], at)
+            unit = load(beams[3], at), load(beams[4], at), load(beams[5], at)
+            distances, in_front = _meet(end, unit, load(beams[6], at), ball)
+            nearest, flags, at = minimum(distances, nearest), flags | bits(in_front), at + LANES
+            if at >= stop or bits(nearest <= enough):
+                break
+        if row == cells[1] or bits(nearest <= enough):
+            break
+    return smallest(nearest), flags != 0
+
+
+@inlined
+def _meet(s: Triple, u: Triple, length: Any, ball: Four) -> tuple[Lanes, Lanes]:
+    """The protocol's test, of the beam to `s` and a point with its beam radius squared.
+
+    Returns the squared distance to `s` (infinite outside the beam), and whether it is in front.
+    """
+    p, squared_radius = (ball[0], ball[1], ball[2]), ball[3]
     along = dot(u, p)
     aside = p[0] - along * u[0], p[1] - along * u[1], p[2] - along * u[2]
     in_beam = (along >= 0) & (dot(aside, aside) <= squared_radius)
     to_end = p[0] - s[0], p[1] - s[1], p[2] - s[2]
-    in_front = in_beam & (along < load(beams[6], start))
-    return where(in_beam, dot(to_end, to_end), np.inf), bits(in_front)
+    return where(in_beam, dot(to_end, to_end), np.inf), in_beam & (along < length)
 
 
 @inlined
@@ -173,10 +249,10 @@ def _beam_radius(scanner: Scanner, length: Lanes) -> Lanes:
 
 
 @inlined
-def _out_of_sight(
-    scanner: Scanner, extent: Array, direction: Triple, length: Lanes, radius: Lanes
-) -> tuple[int, Lanes]:
-    """Which balls no beam of the sector can matter to, and how far a beam's direction can be."""
+def _in_sight(
+    scanner: Scanner, extent: Array, direction: Triple, length: Lanes, radius: Lanes, wanted: Lanes
+) -> tuple[Lanes, Lanes]:
+    """`wanted`, zeroed where the sector cannot matter; and how far a beam's direction may be."""
     sine = radius / length * (1 + _ROUNDING) + _ROUNDING
     chord = where(sine < 0.99, sine * (1 + 0.42 * sine * sine), 4)
     apart = (
@@ -185,4 +261,4 @@ def _out_of_sight(
         maximum(maximum(extent[2] - direction[2], direction[2] - extent[5]), 0),
     )
     behind = length * (1 - 4 * _ROUNDING) - radius > (extent[6] + scanner[3]) * (1 + _ROUNDING)
-    return bits((dot(apart, apart) > chord * chord) | behind), chord
+    return where((dot(apart, apart) > chord * chord) | behind, 0, wanted), chord

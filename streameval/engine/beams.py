@@ -18,6 +18,9 @@ from streameval.engine.tiles import Tile, TileStore
 from streameval.engine.tree import NODE, as_nodes
 from streameval.lanes import LANES
 
+# A small scan is cut up too, because a wide sector is bent and rules little out.
+_SECTORS, _LEAST = 24, 4096
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -58,19 +61,18 @@ class BeamStates:
             spool = session.spool()
             for scan in scans if len(self._forest) else ():
                 spool.clear()
-                size = session.plan.sector_points
+                size = min(session.plan.sector_points, scan.source.count // _SECTORS + _LEAST)
                 store = TileStore(session, [scan.source], size, directions, spool)
                 task = partial(self._observe_sector, store, (scan.scan_from_world, *self._beam))
                 session.each(task, _interleaved(store.tiles, session.plan.threads), store.count)
 
     def _observe_sector(self, store: TileStore, scanner: Scanner, sector: Tile) -> None:
         index = BeamIndex.build(store.rows(sector))
-        arrays = index.beams, index.starts, index.grid, index.extent
         near = np.empty(len(self._forest), np.int64)
         parents = np.arange(len(self._tile_nodes) // NODE)
-        count = near_children(self._tile_nodes, 0, parents, scanner, index.extent, near)
+        count = near_children(self._tile_nodes, 0, parents, scanner, index, near)
         lists = np.empty((2, self._session.plan.tile_points // 8 + LANES), np.int64)
-        work = lists, np.empty(5 * LANES, np.float32), np.empty(4 * LANES, np.uint32)
+        work = np.empty(5 * LANES, np.float32), np.empty(5 * LANES, np.uint32)
         waiting = near[:count].tolist()
         while waiting:
             # Rather than wait for a tile that another thread is writing, take the next.
@@ -78,7 +80,9 @@ class BeamStates:
             waiting.remove(number)
             with self._locks[number]:
                 tree = self._forest.tree(number).arrays
-                observe_tree(tree, scanner, arrays, self._squared_tolerances, self.of(number), work)
+                observe_tree(
+                    tree, scanner, index, self._squared_tolerances, self.of(number), lists, work
+                )
 
 
 def _interleaved(sectors: list[Tile], threads: int) -> list[Tile]:

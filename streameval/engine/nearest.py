@@ -184,5 +184,5 @@ def _classify(bounds: Array, limits: Array, classes: Array) -> None:
     for start in range(0, len(bounds), LANES):
         bound, missed = load(bounds, start), repeat(np.uint8(0))
         for position in range(len(limits)):
-            missed += convert(bound >= limits[position], np.uint8)
+            missed = missed + convert(bound >= limits[position], np.uint8)
         store(classes, start, missed)

@@ -15,7 +15,7 @@ class Partition:
     def __init__(self, sample: Array, most: int) -> None:
         keys = np.array(sample[np.isfinite(sample[:, :3]).all(axis=1), :3], np.float64)
         room = min(2 * len(keys), 64 * (len(keys) // most + 64)) + 1
-        self._cuts, self._links = np.empty(room, sample.dtype), np.empty((room, 2), np.uint32)
+        self._cuts, self._links = np.empty(room, sample.dtype), np.empty((room, 3), np.uint32)
         boxes = np.empty((room, 6), sample.dtype)
         boxes[0] = [np.finfo(sample.dtype).min] * 3 + [np.inf] * 3
         ranges, stack = np.empty((room, 2), np.int64), np.empty(room, np.int64)
@@ -41,7 +41,7 @@ class Partition:
         return starts[:-1]
 
 
-_LEAF = 3  # in place of an axis; the link is then the region's number
+_BATCH = 32  # keys located at once where there are no streaks
 
 
 @kernel
@@ -55,7 +55,10 @@ def _build(
     stack: Array,
     leaves: Array,
 ) -> int:
-    """Depth first, so that regions with neighbouring numbers are neighbours."""
+    """Depth first, so that regions with neighbouring numbers are neighbours.
+
+    A node's links are its axis, its lower child and, for a leaf, its region.
+    """
     ranges[0, 0], ranges[0, 1], stack[0] = 0, len(keys), 0
     nodes, waiting, regions = 1, 1, 0
     while waiting:
@@ -70,7 +73,8 @@ def _build(
                 cuts[node] = np.nextafter(cuts[node], boxes[0, 3])
                 below = _move_below(keys[first:stop], axis, cuts[node])
         if below == 0 or below == stop - first:
-            links[node, 0], links[node, 1], leaves[regions] = _LEAF, regions, node
+            links[node, 0], links[node, 1], links[node, 2] = 0, node, regions
+            cuts[node], leaves[regions] = np.nan, node  # no key gets past a leaf
             regions += 1
             continue
         low, high = nodes, nodes + 1
@@ -116,23 +120,36 @@ def _locate(
     keys: Array, cuts: Array, links: Array, regions: Array, streaks: Array, counts: Array
 ) -> int:
     """Find the streaks of consecutive keys in one region: each one's first row and region."""
-    row = found = 0
+    row = found = lonely = 0
     while row < len(keys):
-        first = row
-        row += 1
-        region = len(regions)
-        if np.isfinite(keys[first, 0]) & np.isfinite(keys[first, 1]) & np.isfinite(keys[first, 2]):
-            node = np.uint64(0)
-            while links[node, 0] != _LEAF:
-                above = keys[np.uint64(first), links[node, 0]] >= cuts[node]
-                node = np.uint64(links[node, 1] + above)
-            region = int(links[node, 1])
-            row = _streak_end(keys, row, regions[region])
-        streaks[found, 0], streaks[found, 1] = first, region
-        counts[region] += row - first
-        found += 1
+        batch = streaks[found : found + min(_BATCH if lonely > 2 else 1, len(keys) - row)]
+        _descend(keys[row:], cuts, links, len(regions), batch)
+        for number in range(len(batch)):
+            batch[number, 0] = row + number
+            counts[batch[number, 1]] += 1
+        found, row, region = found + len(batch), row + len(batch), batch[-1, 1]
+        stop = _streak_end(keys, row, regions[region]) if region < len(regions) else row
+        counts[region] += stop - row
+        row, lonely = stop, lonely + 1 if stop == row else 0
     streaks[found, 0] = row
     return found
+
+
+@inlined
+def _descend(keys: Array, cuts: Array, links: Array, nowhere: int, batch: Array) -> None:
+    """Take a batch down together, so that the processor can overlap the keys' steps."""
+    for row in range(len(batch)):
+        batch[row, 1] = 0
+    moving = True
+    while moving:
+        moving = False
+        for row in range(len(batch)):
+            node = batch[row, 1]
+            batch[row, 1] = links[node, 1] + (keys[row, links[node, 0]] >= cuts[node])
+            moving |= batch[row, 1] != node
+    for row in range(len(batch)):
+        finite = np.isfinite(keys[row, 0]) & np.isfinite(keys[row, 1]) & np.isfinite(keys[row, 2])
+        batch[row, 1] = links[batch[row, 1], 2] if finite else nowhere
 
 
 @inlined

@@ -35,7 +35,7 @@ def encode(
         x, y, z = x * per_metre + shift, y * per_metre + shift, z * per_metre + shift
         x, y, z = floor(x), floor(y), floor(z)
         inside = (x > region[0]) & (y > region[1]) & (z > region[2])
-        inside &= (x < region[3]) & (y < region[4]) & (z < region[5])
+        inside = inside & (x < region[3]) & (y < region[4]) & (z < region[5])
         voxel = convert(x - box[0], keys.dtype) * layout[0] + convert(y - box[1], keys.dtype)
         voxel = voxel * layout[1] + convert(z - box[2], keys.dtype)
         key = voxel << layout[2] | convert(load(states, LANES * leaf), keys.dtype)
@@ -110,8 +110,8 @@ def sum_shares(
             passed, counted = passed + passes, counted + counts
             if position + 1 == len(keys) or (keys[np.uint64(position + 1)] ^ key) >> voxel_shift:
                 good, seen = convert(passed, np.float64), convert(counted, np.float64)
-                shares += floor(good * ONE / maximum(seen, 1) + 0.5)
-                voxels += minimum(seen, 1)
+                shares = shares + floor(good * ONE / maximum(seen, 1) + 0.5)
+                voxels = voxels + minimum(seen, 1)
                 all_passed, all_counted = all_passed + good, all_counted + seen
                 passed = counted = nothing
         store(totals[0], LANES * group, shares)

@@ -15,6 +15,7 @@ _HEAD_BYTES = 1 << 16
 _SAMPLE_ROWS = 40
 _NUMBER = r"[+-]?(?:(?:\d+(?:{0}\d+|\.)?|{0}\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
 _NUMBERS = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.I | re.A) for mark in ".,"}
+_ERROR_CELL = re.compile(rb"#(?<![^\r\n]#)(N/A|[A-Z/0]{3,}[!?])(?=[,;\t ][\t ]*[-+.\d])")
 _BRACKETS = re.compile(r"\s*[(\[（]([^)\]）]*)[)\]）]")
 
 
@@ -49,7 +50,7 @@ class Layout:
         found = []
         for line in self.preamble:
             cells = self.dialect.cells(_BRACKETS.sub("", line).lstrip("#/% "))
-            if self.numbers[-1] < len(cells) <= self.width or len(cells) - 1 == self.width:
+            if self.numbers[-1] < len(cells) and not any(cells[self.width :]):
                 found.append([re.sub(r"[\W_]+", "", cell.lower()) for cell in cells])
         return found
 
@@ -66,6 +67,7 @@ def find_layout(path: FilePath, least: int, leading: bool = False) -> Layout | N
     head = read_bytes(path, _HEAD_BYTES)
     if b"\0" in head[:1024]:
         raise InputError(path, "is binary or UTF-16; expected text in UTF-8")
+    refuse_error_cells(path, head, 0)
     raw = head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     lines = [line.decode(errors="replace").strip("\r\n") for line in raw]
     bodies = [line.partition("#")[0] for line in lines]
@@ -80,10 +82,19 @@ def find_layout(path: FilePath, least: int, leading: bool = False) -> Layout | N
             continue
         # A row that is mostly numbers is damaged data, not a title: it must not be skipped.
         if len(numbers) >= least or 2 * len(numbers) > max(sum(map(bool, cells)), 2):
-            offset = len(head) - sum(map(len, raw[row:]))
-            preamble = [line for line in lines[:row] if line.strip()]
+            first = next(
+                n for n in range(row + 1) if n == row or _is_like(dialect, bodies[n], cells)
+            )
+            offset = len(head) - sum(map(len, raw[first:]))
+            preamble = [line for line in lines[:first] if line.strip()]
             return Layout(dialect, offset, preamble, len(cells), numbers)
     raise InputError(path, f"has no row of {least} or more numbers; it begins {filled[0][:40]!r}")
+
+
+def _is_like(dialect: Dialect, line: str, data: list[str]) -> bool:
+    """Whether a line above the first good row is data too, however badly damaged."""
+    cells = dialect.cells(line)
+    return len(cells) == len(data) and all(cells) and dialect.is_number(cells[0])
 
 
 def _fit(dialect: Dialect, lines: list[str], least: int) -> float:
@@ -94,6 +105,13 @@ def _fit(dialect: Dialect, lines: list[str], least: int) -> float:
         numbers = sum(map(dialect.is_number, cells))
         total += (numbers >= least) + (numbers / len(cells) if len(cells) > 1 else 0)
     return total
+
+
+def refuse_error_cells(path: FilePath, data: bytes, offset: int) -> None:
+    """A spreadsheet's `#N/A` at the start of a row would pass for a comment."""
+    if b"#" in data and (cell := _ERROR_CELL.search(data)):
+        line = line_number(path, offset + cell.start())
+        raise InputError(path, f"line {line} has the spreadsheet error {cell[0].decode()}")
 
 
 def line_number(path: FilePath, offset: int) -> int:
@@ -109,6 +127,7 @@ def read_columns(path: FilePath, layout: Layout, columns: list[int]) -> Array:
     """Some columns of a table that fits in memory, as float64. Loads no compiler."""
     dialect = layout.dialect
     data = read_bytes(path, offset=layout.offset)
+    refuse_error_cells(path, data, layout.offset)
     if dialect.decimal != ".":
         data = data.replace(b",", b".")
     lines = data.splitlines()

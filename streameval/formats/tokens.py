@@ -9,7 +9,7 @@ import numpy as np
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError
 from streameval.formats.files import read_bytes
-from streameval.formats.table import Dialect, line_number
+from streameval.formats.table import Dialect, line_number, refuse_error_cells
 from streameval.jit import inlined, kernel
 
 BLOCK_BYTES = 1 << 19
@@ -96,6 +96,7 @@ class TextCursor:
 
     def next_rows(self, most: int) -> Rows | None:
         while data := self._whole_lines():
+            refuse_error_cells(self.path, data, self.offset)
             room = len(data) + 1
             values, kinds = np.empty(room), np.empty(room, np.uint8)
             starts, offsets = np.empty((2, room // 2 + 2), np.int64)

@@ -84,7 +84,7 @@ def _median_ratio(pixels: Pixels, lower: bool) -> Fit:
 def _robust_scale(pixels: Pixels, steps: float) -> Fit:
     """CUT3R's `scale`: ten rounds of reweighting, from the ratio of the means."""
     ours, theirs, *_ = pixels.totals(kernels.moments, False, 0.0)
-    mean = float(np.float32(ours) / np.float32(pixels.count))
+    mean = float(np.float32(ours / pixels.count))
     scale = theirs / pixels.count / mean if mean else 1.0
     for _ in range(_REWEIGHTINGS):
         above, below, *_ = pixels.totals(kernels.reweighted, scale, float(steps))

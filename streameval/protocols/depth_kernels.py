@@ -78,8 +78,8 @@ def reweighted(x: Array, g: Array, count: int, scale: float, steps: float, sums:
         narrow, exact = load(x, start), floor(y * steps + 0.5) / steps
         y = where(convert(exact, np.float32) == load(g, start), exact, y)
         weight = real / (magnitude(convert(narrow * scale, np.float64) - y) + 1e-8)
-        above += weight * p * y
-        below += weight * convert(narrow * narrow, np.float64)
+        above = above + weight * p * y
+        below = below + weight * convert(narrow * narrow, np.float64)
     store(sums[0], 0, above)
     store(sums[1], 0, below)
 
@@ -119,7 +119,7 @@ def errors(depths: Array, g: Array, count: int, ratios: Array, sums: Array) -> N
         error = magnitude(p - y) * real
         share = error / y
         relative, squared_relative = relative + share, squared_relative + share * error
-        squared += error * error
+        squared = squared + error * error
         floored, true = maximum(load(depths, start), _SMALLEST_DEPTH), load(g, start)
         ratio = maximum(floored, true) / minimum(floored, true)
         store(ratios, start, ratio)

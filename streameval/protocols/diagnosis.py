@@ -14,8 +14,8 @@ from streameval.geometry.transforms import lengths
 from streameval.protocols.cloud_inputs import CloudSummary, Input, Placed
 from streameval.results import harmonic_mean
 
-_SAMPLE_POINTS = 20_000
-_NEAR = 0.01  # of the truth's size
+_SAMPLE_POINTS, _PROBES = 150_000, 1000
+_NEAR = 0.015  # of the truth's size
 _UNIT_NAMES = {"mm": "millimetres", "cm": "centimetres", "in": "inches", "ft": "feet"}
 
 
@@ -67,40 +67,39 @@ def _explain_low_scores(
     session: Session, reconstruction: Placed, truth: Placed, has_stations: bool
 ) -> Iterator[str]:
     """Nothing if the clouds do lie on one another: then the reconstruction is merely poor."""
-    ours = finite_sample(session, reconstruction.in_world(float), _SAMPLE_POINTS)
-    theirs = finite_sample(session, truth.in_world(float), _SAMPLE_POINTS)
-    if not len(ours) or not len(theirs):
-        return
-    cause = _likely_cause(session, ours, theirs, truth, has_stations)
-    if cause:
-        extents = f"reconstruction {_extent(ours)}, truth {_extent(theirs)}"
-        yield f"the scores are near zero, probably because {cause} (extents in metres: {extents})"
+    samples = [
+        finite_sample(session, p.in_world(float), _SAMPLE_POINTS) for p in (reconstruction, truth)
+    ]
+    if all(map(len, samples)):
+        ours, theirs = map(_Sample, samples)
+        if cause := _likely_cause(session, ours, theirs, truth, has_stations):
+            extents = f"reconstruction {ours.extent()}, truth {theirs.extent()}"
+            yield f"the scores are near zero, probably because {cause} (extents in m: {extents})"
 
 
 def _likely_cause(
-    session: Session, ours: Array, theirs: Array, truth: Placed, has_stations: bool
+    session: Session, ours: "_Sample", theirs: "_Sample", truth: Placed, has_stations: bool
 ) -> str | None:
     shares = _overlap(ours, theirs)
     convincing = max(0.3, 2 * harmonic_mean(*shares))
-    for unit, word in _UNIT_NAMES.items():
-        factor = METRES_PER[unit]
-        for role, scaled in ("reconstruction", ours * factor), ("truth", ours / factor):
-            if harmonic_mean(*_overlap(scaled, theirs)) > convincing:
+    for unit, word in _UNIT_NAMES.items() if convincing < 1 else ():
+        for role, scale in ("reconstruction", METRES_PER[unit]), ("truth", 1 / METRES_PER[unit]):
+            if harmonic_mean(*_overlap(ours, theirs, scale)) > convincing:
                 return f"the {role} is in {word}; try --{role}-units {unit}"
     if max(shares) > 0.6:
         return None
     unposed = [np.array_equal(pose, np.eye(4)) for pose in truth.world_from_sources]
     if not all(unposed):
-        stored = finite_sample(session, truth.sources, _SAMPLE_POINTS)
+        stored = _Sample(finite_sample(session, truth.sources, _SAMPLE_POINTS))
         if harmonic_mean(*_overlap(ours, stored)) > convincing:
             return (
                 "the reconstruction matches the scans before their poses are applied; if the "
                 "scans are in the world frame already, give their stations in a scan list"
             )
     cause = "the clouds are in different frames or scales; try --cameras or --transform"
-    ratio = _size(ours) / max(_size(theirs), 1e-30)
-    if 300 < max(ratio, 1 / max(ratio, 1e-30)) < 3000 and min(_size(ours), _size(theirs)) > 0:
-        role = "reconstruction" if ratio > 1 else "truth"
+    small, large = sorted([ours.size, theirs.size])
+    if 300 * small < large < 3000 * small:
+        role = "reconstruction" if ours.size == large else "truth"
         return f"{cause}, and --{role}-units mm if the {role} is in millimetres"
     if any(unposed):
         fix = "fill in its matrix in the .mlp" if has_stations else "name the .mlp as the truth"
@@ -108,31 +107,26 @@ def _likely_cause(
     return cause
 
 
-def _overlap(ours: Array, theirs: Array) -> tuple[float, float]:
-    """The share of each sample that lies near the other."""
-    from pykdtree.kdtree import KDTree
+class _Sample:
+    def __init__(self, points: Array) -> None:
+        from pykdtree.kdtree import KDTree
 
-    ours, theirs = np.unique(ours, axis=0), np.unique(theirs, axis=0)
-    # A sparse sample is further from everything, itself included.
-    spacing = np.median(KDTree(theirs).query(theirs, 2)[0][:, 1]) if len(theirs) > 1 else 0
-    near = max(_NEAR * _size(theirs), min(2 * spacing, 5 * _NEAR * _size(theirs)), 1e-12)
+        self._tree, self.probes = KDTree(points), points[:: len(points) // _PROBES + 1]
+        self._corners = np.quantile(self.probes, [0.005, 0.995], axis=0)  # without strays
+        self.size = float(lengths(self._corners[1] - self._corners[0]))
 
-    def share(points: Array, others: Array) -> float:
-        found = KDTree(others).query(points[:: len(points) // 2000 + 1], distance_upper_bound=near)
+    def share_near(self, points: Array, distance: float) -> float:
+        found = self._tree.query(points, eps=0.2, distance_upper_bound=max(distance, 1e-12))
         return float(np.isfinite(found[0]).mean())
 
-    return share(ours, theirs), share(theirs, ours)
+    def extent(self) -> str:
+        low, high = (", ".join(f"{round(v, 3):.10g}" for v in corner) for corner in self._corners)
+        return f"({low}) to ({high})"
 
 
-def _corners(points: Array) -> Array:
-    return np.quantile(points, [0.005, 0.995], axis=0)  # without strays
-
-
-def _size(points: Array) -> float:
-    low, high = _corners(points)
-    return float(lengths(high - low))
-
-
-def _extent(points: Array) -> str:
-    low, high = (", ".join(f"{round(value, 3):.10g}" for value in c) for c in _corners(points))
-    return f"({low}) to ({high})"
+def _overlap(ours: _Sample, theirs: _Sample, scale: float = 1.0) -> tuple[float, float]:
+    """The share of each cloud that lies near the other, once ours is scaled."""
+    near = _NEAR * theirs.size
+    return theirs.share_near(ours.probes * scale, near), ours.share_near(
+        theirs.probes / scale, near / scale
+    )

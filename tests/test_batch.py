@@ -1,0 +1,352 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import psutil
+import py7zr
+import pytest
+from PIL import Image
+
+from streameval import InputError, evaluate_multiview, run_batch
+from streameval.batch.config import Cluster
+from streameval.datasets.eth3d import SPLITS
+from streameval.datasets.synthetic import LAYOUTS, Site, write_cloud, write_scans
+from streameval.report.leaderboard import Leaderboard
+from streameval.report.tables import as_csv
+from tests import test_slam, test_twoview, writers
+from tests.conftest import assert_refused, run, run_json
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+METHODS = {"ours": 0.5, "colmap": 1.0, "openmvs": 2.0}
+SCENES = SPLITS["eth3d-high-res"].scenes
+
+
+def write_scenes(folder, scenes, kind):
+    for seed, scene in enumerate(scenes):
+        site = Site(LAYOUTS["office"], 0.001, seed)
+        write_scans(folder / f"eth3d/{scene}/{kind}_scan_eval", site.scans())
+        for method, error in METHODS.items():
+            write_cloud(folder / f"clouds/{method}/{scene}.ply", site.reconstruction(error))
+            (folder / f"clouds/{method}/{scene}.txt").write_text(
+                f"runtime {seed + 1}\nmemory 2GiB\n"
+            )
+
+
+@pytest.fixture(scope="module")
+def benchmark_folder(tmp_path_factory):
+    """Three methods on thirteen scenes, run once, and that run's table."""
+    folder = tmp_path_factory.mktemp("batch")
+    write_scenes(folder, SCENES, "dslr")
+    batch = run_batch(shutil.copy(CONFIGS / "eth3d-high-res.toml", folder / "batch.toml"))
+    return folder, as_csv(Leaderboard.read(batch.results))
+
+
+@pytest.fixture
+def config(benchmark_folder, tmp_path):
+    shutil.copytree(
+        benchmark_folder[0], tmp_path / "copy", ignore=shutil.ignore_patterns("results")
+    )
+    return tmp_path / "copy/batch.toml"
+
+
+def table(config):
+    return as_csv(Leaderboard.read(config.with_name("results")))
+
+
+def scored(batch):
+    return [(job.method, job.scene) for job in batch.jobs if job.status != "unchanged"]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return value
+
+
+def test_a_batch_equals_single_calls(benchmark_folder):
+    folder = benchmark_folder[0]
+    batch, board = run_batch(folder / "batch.toml"), Leaderboard.read(folder / "results")
+    singles = {
+        (m, s): evaluate_multiview(folder / f"clouds/{m}/{s}.ply", folder / f"eth3d/{s}")
+        for m in METHODS
+        for s in SCENES
+    }
+    assert all(batch.result(*key).scores() == single.scores() for key, single in singles.items())
+    outdoor = next(row for row in board.rows if row.name == "outdoor")
+    expected = np.mean([singles["ours", scene].f1[1] for scene in outdoor.scenes])
+    assert len(outdoor.scenes) == 6 and board.value("ours", outdoor, ("f1", 0.02)) == pytest.approx(
+        expected
+    )
+    assert board.costs["ours", board.rows[-1]].seconds == 7
+
+
+def test_shards_run_side_by_side(benchmark_folder, config):
+    shards = [
+        subprocess.Popen(["streameval", "run", config, "--shard", part, "--threads", "1"])
+        for part in ("1/2", "2/2", "1/1")
+    ]
+    assert [shard.wait() for shard in shards] == [0] * 3 and table(config) == benchmark_folder[1]
+    assert_refused(run("run", config, "--shard", "0/2"), 2, "from 1 to N")
+
+
+def test_only_what_changed_runs_again(benchmark_folder, config):
+    shutil.copytree(benchmark_folder[0] / "results", config.with_name("results"))
+    assert scored(run_batch(config, threads=1, memory="600MiB")) == []
+    os.utime(config.parent / "clouds/ours/pipes.ply")
+    assert scored(run_batch(config)) == [("ours", "pipes")]
+    os.utime(config.parent / "eth3d/relief/dslr_scan_eval/scan2.ply")
+    assert scored(run_batch(config, dry_run=True)) == [(method, "relief") for method in METHODS]
+    config.write_text(config.read_text() + "\n[overrides.office]\nvoxel_size = 0.02\n")
+    assert len(scored(run_batch(config))) == 6
+    board = Leaderboard.read(config.with_name("results"))
+    means = {row.name: board.value("ours", row, ("f1", 0.02)) for row in board.rows if row.is_mean}
+    assert (
+        (means["indoor"], means["all"]) == (None, None)
+        and means["outdoor"]
+        and "voxel_size" in board.notes[0]
+    )
+
+
+def test_a_failed_or_killed_job_is_recorded_and_the_others_go_on(config):
+    (config.parent / "clouds/ours/pipes.ply").write_bytes(b"ply\n")
+    process = psutil.Popen(
+        ["streameval", "run", config, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    wait_until(lambda: list(config.parent.glob("results/*/*.json")))
+    process.suspend()
+    max(process.children(), key=lambda child: child.memory_info().rss).kill()
+    process.resume()
+    failed = {
+        job["error"].split()[-1]
+        for job in json.loads(process.communicate()[0])["jobs"]
+        if job["error"]
+    }
+    assert (
+        process.returncode == 1 and "end_header" in failed and failed <= {"end_header", "SIGKILL"}
+    )
+    assert [(job.method, job.scene) for job in run_batch(config).failed] == [("ours", "pipes")]
+    board = Leaderboard.read(config.with_name("results"))
+    assert board.ranks(board.rows[-1], board.metrics[0], ("f1", 0.02)).keys() == {
+        "colmap",
+        "openmvs",
+    }
+
+
+def test_a_killed_run_resumes_and_leaves_no_worker(benchmark_folder, config):
+    for done in 3, 15, 27:
+        process = psutil.Popen(["streameval", "run", config], stderr=subprocess.DEVNULL)
+        wait_until(lambda done=done: len(list(config.parent.glob("results/*/*.json"))) >= done)
+        workers = process.children()
+        process.kill()
+        process.wait()
+        wait_until(
+            lambda w=workers: all(not p.is_running() or p.status() == "zombie" for p in w), 20
+        )
+    assert not run_batch(config).failed and table(config) == benchmark_folder[1]
+
+
+def test_foreign_files_are_never_replaced(config):
+    foreign = config.parent / "results/ours/pipes.json"
+    foreign.parent.mkdir(parents=True)
+    for content, cause in (
+        ('{"f1": 1}', "not written by streameval"),
+        ('{"streameval_format": 99}', "newer"),
+    ):
+        foreign.write_text(content)
+        assert_refused(run("run", config), 1, "pipes.json", cause)
+        assert foreign.read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        ("split =", "spilt =", "did you mean 'split'"),
+        ("eth3d-high-res", "eth3d-highres", "did you mean 'eth3d-high-res'"),
+        ("tolerances", "tolerance", "did you mean 'tolerances'"),
+        ("0.5]", "nan]", "tolerances"),
+        ("ours/{scene}", "ours/{scen}", "did you mean 'scene'"),
+        ("openmvs =", "OURS =", "repeated"),
+        ("[methods]", "[groups]\na = ['pipe']\n[methods]", "did you mean 'pipes'"),
+        ("[methods]", "[cluster]\nkind = 'slurm'\n[methods]", "interface"),
+        ("[methods]", "[methods", "not valid TOML"),
+    ],
+)
+def test_the_config_is_checked_before_any_work(config, before, after, cause):
+    config.write_text(config.read_text().replace(before, after))
+    with pytest.raises(InputError, match=cause):
+        run_batch(config)
+    assert not config.with_name("results").exists()
+
+
+def test_all_missing_files_are_listed_at_once(config):
+    gone = [
+        "clouds/ours/pipes.ply",
+        "clouds/colmap/meadow.ply",
+        "eth3d/pipes/dslr_scan_eval/scan2.ply",
+    ]
+    for name in gone:
+        (config.parent / name).unlink()
+    done = run("run", config)
+    assert done.returncode == 1 and all(name in done.stderr for name in gone)
+
+
+def test_a_dask_worker_is_killed_in_mid_job(benchmark_folder, config):
+    distributed = pytest.importorskip("distributed")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    commands = [["scheduler", "--port", str(port)]] + [
+        ["worker", address, "--no-nanny", "--nthreads", "2", "--memory-limit", "1GiB"]
+    ] * 2
+    processes = [
+        subprocess.Popen(["dask", *words, *local], stderr=subprocess.DEVNULL, cwd=config.parent)
+        for words in commands
+    ]
+    try:
+        config.write_text(f'{config.read_text()}\n[cluster]\naddress = "{address}"\n')
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, timeout=60)
+            pids = client.run(os.getpid)
+            processes.append(batch := subprocess.Popen(["streameval", "run", config]))
+            victim = wait_until(
+                lambda: next((w for w, tasks in client.processing().items() if tasks), None)
+            )
+            psutil.Process(pids[victim]).kill()
+        assert batch.wait(180) == 0 and table(config) == benchmark_folder[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert run_batch(config).result("ours", "pipes").resources.memory == int(0.7 * 2**30)
+
+
+@pytest.mark.parametrize(
+    ("kind", "memory"), [("slurm", "--mem=2048M"), ("pbs", "mem=2"), ("sge", "m_mem_free=1024M")]
+)
+def test_job_scripts_use_tls_and_expose_nothing(tmp_path, kind, memory):
+    from streameval.batch.cluster import queue_cluster
+
+    with queue_cluster(
+        Cluster(kind=kind, threads=2, memory="2GiB", interface="lo"), tmp_path
+    ) as cluster:
+        script = cluster.job_script()
+        listening = [c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+    assert all(
+        part in script
+        for part in (memory, "tls://127.0.0.1", "--tls-key", "--nthreads 1", sys.executable)
+    )
+    assert set(listening) == {"127.0.0.1"}
+
+
+def test_the_slurm_example_is_valid(config):
+    shutil.copy(CONFIGS / "slurm.toml", config)
+    assert "planned" in run("run", config, "--dry-run").stdout
+    assert len(run_json("run", config, "--shard", "3/13")["jobs"]) == 3
+
+
+def write_low_res(folder):
+    write_scenes(folder, SPLITS["eth3d-low-res"].scenes, "rig")
+
+
+def write_two_view(folder):
+    for pair in SPLITS["eth3d-two-view"].scenes:
+        test_twoview.write_pair(folder, pair)
+        (folder / f"ours/{pair}.txt").write_text("runtime 0.25")
+    (folder / "eth3d").mkdir()
+    (folder / "truth").rename(folder / "eth3d/two_view_training_gt")
+
+
+def write_slam(folder):
+    (folder / "ours").mkdir()
+    for name in "desk_1", "sfm_bench":
+        test_slam.write_sequence(folder / "eth3d/training" / name)[1].rename(
+            folder / f"ours/{name}.txt"
+        )
+
+
+def write_bonn(folder):
+    for name in "balloon2", "crowd2", "crowd3", "person_tracking2", "synchronous":
+        (depth := folder / f"bonn/rgbd_bonn_{name}/depth").mkdir(parents=True)
+        (folder / "ours" / name).mkdir(parents=True)
+        Image.fromarray(np.arange(5000, 5600, dtype=np.uint16).reshape(20, 30)).save(
+            depth / "1.5.png"
+        )
+        np.save(folder / f"ours/{name}/frame_0.npy", np.ones((10, 15)))
+        truth, estimate = writers.trajectory_pair(300)
+        np.savetxt(depth.with_name("groundtruth.txt"), truth)
+        np.savetxt(folder / f"ours/{name}/pred_traj.txt", estimate)
+
+
+EXAMPLES = {
+    "eth3d-low-res": (write_low_res, 15),
+    "eth3d-two-view": (write_two_view, 27),
+    "eth3d-slam": (write_slam, 2),
+    "e3d-depth": (write_bonn, 5),
+    "e3d-pose": (write_bonn, 5),
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_example_configs_run_and_report(tmp_path, name):
+    write, jobs = EXAMPLES[name]
+    write(tmp_path)
+    batch = run_batch(shutil.copy(CONFIGS / f"{name}.toml", tmp_path))
+    assert [job.error or job.status for job in batch.jobs] == ["scored"] * jobs
+    report = run_json("report", batch.results)
+    assert not report["notes"] and any(s["name"] == "all" and s["value"] for s in report["scores"])
+    assert Path(report["page"]).read_text().count("<figcaption>") == jobs
+
+
+def test_pack_writes_the_points_that_were_scored(config, tmp_path):
+    config.write_text(
+        config.read_text() + "\n[overrides.pipes]\nunits = 'cm'\ncrop_box = [0, -1, -1, 1, 1, 1]\n"
+    )
+    writers.write_any(config.parent / "a.ascii.ply", np.float32([[50, 25, 0], [-50, 0, 0]]))
+    (config.parent / "a.ascii.ply").rename(config.parent / "clouds/ours/pipes.ply")
+    assert_refused(run("pack", config), 2, "--method")
+    run_json("pack", config, "--method", "ours", cwd=tmp_path)
+    py7zr.unpack_7zarchive(tmp_path / "high_res_multi_view.7z", tmp_path)
+    packed = tmp_path / "high_res_multi_view"
+    assert sorted(os.listdir(packed)) == [
+        f"{scene}.{end}" for scene in SCENES for end in ("ply", "txt")
+    ]
+    assert (
+        (packed / "pipes.ply")
+        .read_bytes()
+        .endswith(b"end_header\n" + np.float32([0.5, 0.25, 0]).tobytes())
+    )
+    assert (packed / "courtyard.txt").read_text() == "runtime 1.0\n"
+
+
+def test_pack_lists_every_problem_and_invents_nothing(config):
+    (config.parent / "clouds/ours/pipes.ply").unlink()
+    (config.parent / "clouds/ours/meadow.txt").unlink()
+    write_cloud(config.parent / "clouds/ours/office.ply", [np.full((2, 3), np.nan)])
+    done = run("pack", config, "--method", "ours", cwd=config.parent)
+    assert done.returncode == 1 and all(
+        word in done.stderr for word in ("pipes.ply", "meadow.txt", "2 non-finite")
+    )
+    assert not list(config.parent.glob("*.7z"))
+
+
+def test_pack_two_view(tmp_path):
+    write_two_view(tmp_path)
+    run_json("pack", shutil.copy(CONFIGS / "eth3d-two-view.toml", tmp_path), cwd=tmp_path)
+    with zipfile.ZipFile(tmp_path / "low_res_two_view.zip") as archive:
+        assert len(archive.namelist()) == 54
+        assert (
+            archive.read("low_res_two_view/forest_2s.pfm")
+            == (tmp_path / "ours/forest_2s.pfm").read_bytes()
+        )

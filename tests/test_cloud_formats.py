@@ -1,0 +1,207 @@
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from laspy.vlrs.known import GeoKeyDirectoryVlr, GeoKeyEntryStruct
+
+from streameval import InputError
+from streameval.formats import ply_lists, tokens
+from streameval.formats.clouds import open_clouds
+from streameval.protocols.contents import describe
+from tests import writers
+from tests.writers import ply_header
+
+POINTS = np.random.default_rng(0).normal(0, 5, (300, 3)).astype(np.float32)
+KINDS = "binary.ply big.ply ascii.ply lists.ply las laz e57 ptx pts xyz csv obj npy bin"
+KINDS = [*KINDS.split(), "binary.pcd", "ascii.pcd", "compressed.pcd"]
+XYZ = "float x", "float y", "float z"
+TWO = [[1.5, -2, 3], [4, 5, 600]]
+
+
+def points_of(path, content=None, size=64):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    chunks = [chunk for cloud in open_clouds(path) for chunk in cloud.chunks(size)]
+    return np.vstack([np.empty((0, 3)), *chunks])
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(tokens, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(ply_lists, "BLOCK_BYTES", 100)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_format_gives_its_points(tmp_path, kind):
+    writers.write_any(path := tmp_path / f"cloud.{kind}", POINTS)
+    np.testing.assert_allclose(
+        points_of(path), POINTS, rtol=1e-8, atol=1e-5 * kind.startswith("la")
+    )
+    details = describe(str(path))
+    assert details["points"] == 300 and details["max"] == pytest.approx(
+        POINTS.max(axis=0), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"xyz", "csv", "obj"}))
+def test_a_truncated_file_is_refused(tmp_path, kind):
+    writers.write_any(path := tmp_path / f"cloud.{kind}", POINTS)
+    with pytest.raises(InputError, match=path.name):
+        points_of(path, path.read_bytes()[:-300])
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+def test_ply_with_other_elements_types_and_line_endings(tmp_path, ending):
+    elements = [
+        ("camera", 1, "float a"),
+        ("face", 2, "list uchar int vertex_indices", "char flag"),
+        ("vertex", 2, "list ushort uchar views", "short z", "double x", "bool seen", "int8 y"),
+        ("edge", 1, "int a"),
+    ]
+    rows = [("f", 7), ("B3ib", 3, 0, 1, 1, 9), ("B4ib", 4, 0, 1, 0, 1, 9)]
+    rows += [("H2BhdBb", 2, 10, 10, 3, 1.5, 1, -2), ("HhdBb", 0, 600, 4, 0, 5), ("i", 10)]
+    bodies = {
+        "ascii": ending.join(" ".join(map(str, row[1:])).encode() for row in rows),
+        "binary_little_endian": b"".join(struct.pack("<" + row[0], *row[1:]) for row in rows),
+        "binary_big_endian": b"".join(struct.pack(">" + row[0], *row[1:]) for row in rows),
+    }
+    for encoding, body in bodies.items():
+        header = ply_header(encoding, *elements).replace(b"\n", ending)
+        assert points_of(tmp_path / "a.PLY", header + body).tolist() == TWO
+        triangles = np.vstack(list(open_clouds(tmp_path / "a.PLY")[0].triangles(9)))
+        assert triangles.tolist() == [[0, 1, 1], [0, 1, 0], [0, 0, 1]]
+
+
+def test_a_binary_ply_body_may_begin_with_a_line_feed(tmp_path):
+    body = b"\n\0\0\x40" + bytes(8)
+    read = points_of(
+        tmp_path / "a.ply", ply_header("binary_little_endian", ("vertex", 1, *XYZ)) + body
+    )
+    assert read.tolist() == [list(struct.unpack("<3f", body))]
+
+
+def test_triangle_strips_and_relative_obj_corners(tmp_path):
+    header = ply_header(
+        "ascii", ("vertex", 1, *XYZ), ("tristrips", 1, "list int int vertex_indices")
+    )
+    (tmp_path / "a.ply").write_bytes(header + b"0 0 0\n8 0 1 2 3 -1 4 5 6\n")
+    (tmp_path / "a.obj").write_text(
+        "v 0 0 0\n" * 4 + "vt 0 0\nf -4 -3/1 -2//1 -1\n" + "v 1 1 1\n" * 3 + "f 5 6 -1"
+    )
+    found = [
+        np.vstack(list(open_clouds(tmp_path / name)[0].triangles(2))).tolist()
+        for name in ("a.ply", "a.obj")
+    ]
+    assert found == [[[0, 1, 2], [1, 2, 3], [4, 5, 6]], [[0, 1, 2], [0, 2, 3], [4, 5, 6]]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 -2 3\n4 5 600",
+        "\ufeff  1.5\t-2\t3 \r\n\r\n# a note\r\n+4.\t5\t6e2\r\n\r\n",
+        "1.5 -2 3\r4 5 600\r",
+        "Survey of 2024\n\nX;Y;Z\n1,5;-2;3\n;;\n4;5;600\n",
+        'sep=,\n//x,y,z,name\n1.5 , -2,3,"a, b"\n4,5,600,c\n',
+        '"Z (m)","Easting","id","NORTHING"\n"3","1.5","7","-2"\n"600","4","8","5"\n',
+        ",x,y,z\n0,1.5,-2,3\n1,4,5,600\n",
+        "x,y,z,i\nm,m,m,-\n1.5,-2,3,\n4,5,600,9,\n",
+        "1,5 -2 3\n4 5 600\n",
+        "P1|1.5|-2|3\nP2|4|5|600\n",
+    ],
+)
+def test_text_as_people_save_it(tmp_path, text):
+    assert points_of(tmp_path / "a.csv", text).tolist() == TWO
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1 2 3 4\n5 6 7\n", "line 2"),
+        ("1,2,3\r\n4,,6\r\n", "line 2"),
+        ("x,y,z\n1,two,3\n4,5,6\n", "line 2"),
+        ("x,y,z\n1,two,three\n4,5,6\n", "line 2"),
+        ("1 2 3\n4 5 6m\n", "line 2"),
+        ("x,y,z\n#N/A,2,3\n4,5,6\n", "line 2.*#N/A"),
+        ("x,y,intensity\n1,2,3\n", "no z column"),
+        ("a,b,c,d\n1,2,3,4\n", "name the coordinates"),
+        ("1 2 3".encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_ambiguous_text_is_refused_with_its_place(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        points_of(tmp_path / "a.csv", text)
+
+
+@given(st.floats(-1e30, 1e30), st.sampled_from(["%r", "%.18e", "%.6f", "%.3E", "%.25f"]))
+def test_numbers_are_read_as_python_reads_them(tmp_path, value, pattern):
+    text = pattern % value
+    assert points_of(tmp_path / "a.xyz", f"{text} 0 0")[0, 0] == pytest.approx(
+        float(text), 5e-16, 1e-290
+    )
+
+
+def test_lzf_matches(tmp_path):
+    one = struct.pack("<f", 1.5)
+    block = (
+        b"\x03" + one + b"\xe0\xff\x03" + b"\xe0\x13\x03" + b"\x40\x03"
+    )  # 4 + 264 + 28 + 4 bytes
+    content = (
+        writers.pcd_header(25, "binary_compressed") + struct.pack("<II", len(block), 300) + block
+    )
+    assert points_of(tmp_path / "a.pcd", content, size=7).tolist() == [[1.5] * 3] * 25
+
+
+def test_ptx_applies_each_pose_and_drops_missing_returns(tmp_path):
+    pose = np.array([[0, -1, 0, 10], [1, 0, 0, 20], [0, 0, 1, 30], [0, 0, 0, 1.0]])
+    scan = b"0 0 0 0.5\n1 2 3 0.5\n"
+    (tmp_path / "a.ptx").write_bytes(
+        writers.ptx_header(2, pose) + scan + writers.ptx_header(2, np.eye(4)) + scan
+    )
+    details = describe(str(tmp_path / "a.ptx"))
+    assert (details["points"], details["min"], details["max"]) == (2, [1, 2, 3], [8, 21, 33])
+    assert details["scans"][0]["station"] == [10, 20, 30]
+
+
+@pytest.mark.parametrize(
+    ("keys", "units"),
+    [
+        ({}, None),
+        ({3072: 26915}, "m"),
+        ({3072: 2994}, "ft"),
+        ({3072: 26995, 3076: 9003}, "us-ft"),
+        ({3076: 9001, 4099: 9002}, "x, y: m; z: ft"),
+        ({3076: 32632, 4099: 9001}, "x, y: not stated; z: m"),
+        ({1024: 2}, "x, y: degrees; z: not stated"),
+    ],
+)
+def test_las_units_from_geotiff_keys(tmp_path, keys, units):
+    record = GeoKeyDirectoryVlr()
+    record.geo_keys = [GeoKeyEntryStruct(key, 0, 1, value) for key, value in keys.items()]
+    record.geo_keys_header.number_of_keys = len(keys)
+    writers.write_las(tmp_path / "a.las", POINTS, vlrs=[record])
+    assert describe(str(tmp_path / "a.las"))["units"] == units
+
+
+def test_a_transposed_npy_is_read_in_pieces(tmp_path):
+    np.save(tmp_path / "a.npy", np.asfortranarray(POINTS))
+    assert (points_of(tmp_path / "a.npy") == POINTS).all()
+
+
+@pytest.mark.parametrize(
+    ("layer", "cause"),
+    [
+        ("", "lists no scans"),
+        ("<MLMesh/>", "no filename"),
+        ('<MLMesh filename="b.ply"><MLMatrix44>1 0 0</MLMatrix44></MLMesh>', "16 finite numbers"),
+        (f'<MLMesh filename="b.ply"><MLMatrix44>{"1 " * 16}</MLMatrix44></MLMesh>', "0 0 0 1"),
+        ("<MLMesh", "not a MeshLab project"),
+    ],
+)
+def test_bad_projects(tmp_path, layer, cause):
+    with pytest.raises(InputError, match=cause):
+        points_of(
+            tmp_path / "a.mlp", f"<MeshLabProject><MeshGroup>{layer}</MeshGroup></MeshLabProject>"
+        )

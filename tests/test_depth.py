@@ -1,0 +1,216 @@
+import gzip
+import json
+import struct
+from itertools import combinations
+
+import numpy as np
+import OpenEXR
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from streameval import InputError, UsageError, evaluate_depth
+from streameval.formats.maps import pfm_bytes
+from streameval.geometry.resizing import resized_rows
+from streameval.protocols import depth_reader
+from tests.conftest import assert_refused, run, run_json
+
+RANDOM = np.random.default_rng(0)
+TRUTH = (RANDOM.integers(64, 2048, (3, 20, 30)) / 256 * (RANDOM.random((3, 20, 30)) > 0.2)).astype(
+    "f4"
+)
+PREDICTION = ((0.5 * TRUTH + 0.3) * RANDOM.normal(1, 0.05, TRUTH.shape)).astype("f4")
+
+
+def metrics(p, g):
+    ratio = np.maximum(p / g, g / p)
+    return {
+        "abs_rel": np.mean(abs(p - g) / g),
+        "sq_rel": np.mean((p - g) ** 2 / g),
+        "rmse": np.sqrt(np.mean((p - g) ** 2)),
+        "log_rmse": np.sqrt(np.mean(np.log(ratio) ** 2)),
+        "delta_1_03": np.mean(ratio < 1.03),
+        "delta_1_25": np.mean(ratio < 1.25),
+        "delta_1_25_2": np.mean(ratio < 1.25**2),
+        "delta_1_25_3": np.mean(ratio < 1.25**3),
+        "coverage": 1,
+    }
+
+
+def pixels(frame=slice(None)):
+    return (side[frame][TRUTH[frame] > 0].astype(float) for side in (PREDICTION, TRUTH))
+
+
+FITS = {
+    "none": lambda p, g: p,
+    "median": lambda p, g: p * np.median(g) / np.median(p),
+    "least-squares": lambda p, g: np.polyval(np.polyfit(p, g, 1), p),
+    "least-squares-inverse": lambda p, g: 1 / np.polyval(np.polyfit(1 / p, 1 / g, 1), 1 / p),
+}
+
+
+@pytest.mark.parametrize("align", FITS)
+def test_sparse_view_fits_and_averages_each_frame(align, resize, monkeypatch):
+    resize(arena_bytes=2000)
+    monkeypatch.setattr(depth_reader, "_BAND_PIXELS", 100)
+    frames = [metrics(FITS[align](p, g).clip(0.1, 100), g) for p, g in map(pixels, range(3))]
+    expected = {name: np.mean([frame[name] for frame in frames]) for name in frames[0]}
+    assert evaluate_depth(PREDICTION, TRUTH, align=align).scores() == pytest.approx(expected, 1e-4)
+
+
+def test_video_fits_and_pools_the_sequence(resize):
+    resize(arena_bytes=0)
+    p, g = pixels()
+    scale = np.sort(g)[(len(g) - 1) // 2] / np.sort(p)[(len(p) - 1) // 2]
+    result = evaluate_depth(PREDICTION, TRUTH, protocol="video", align="median")
+    assert (
+        result.scores() == pytest.approx(metrics(scale * p, g), 1e-6) and result.resources.spilled
+    )
+    scale, narrow = g.mean() / float(np.float32(p.mean())), np.float32(p)
+    for _ in range(10):
+        weights = 1 / (abs(np.float32(scale) * narrow - g) + 1e-8)
+        scale = (weights * p * g).sum() / (weights * narrow**2).sum()
+    assert evaluate_depth(PREDICTION, TRUTH, protocol="video").frames[2].scale == pytest.approx(
+        scale, 1e-9
+    )
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 0.01, 1]))
+def test_scale_and_shift_reach_the_l1_optimum(seed, noise):
+    random = np.random.default_rng(seed)
+    p = random.uniform(1, 5, 24).astype("f4")
+    g = np.abs(3 * p - 1 + noise * random.standard_cauchy(24)).astype("f4")
+    (fit,) = evaluate_depth(
+        [p.reshape(4, 6)], g.reshape(4, 6), align="scale-shift", resize="nearest"
+    ).frames
+    p, g = p.astype(float), g.astype(float)
+    lines = (
+        np.polyfit(p[[*pair]], g[[*pair]], 1) for pair in combinations(range(24), 2)
+    )  # it meets two
+    best = min(abs(np.polyval(line, p) - g).sum() for line in lines)
+    assert abs(fit.scale * p + fit.shift - g).sum() == pytest.approx(best, 1e-9, 1e-9)
+
+
+def test_midas_takes_inverse_depth():
+    disparity = 7 / np.where(TRUTH > 0, TRUTH, 1) - 2
+    assert (
+        evaluate_depth(disparity, TRUTH, protocol="midas", prediction_kind="inverse-depth").abs_rel
+        < 1e-5
+    )
+    with pytest.raises(InputError, match="--prediction-kind"):
+        evaluate_depth(1 / PREDICTION, TRUTH, protocol="midas")
+
+
+def test_resizing():
+    def resized(values, shape, method):
+        parts = [(0, 3), (3, shape[0])]
+        return np.vstack(
+            [
+                resized_rows(lambda a, b: values[a:b], values.shape, shape, rows, method)
+                for rows in parts
+            ]
+        )
+
+    for shape in (47, 71), (7, 11):
+        rows, columns = (
+            ((np.arange(m) + 0.5) * n / m).astype(int) for n, m in zip((20, 30), shape, strict=True)
+        )
+        assert (resized(PREDICTION[0], shape, "nearest") == PREDICTION[0][rows][:, columns]).all()
+    linear = Image.fromarray(PREDICTION[0]).resize((71, 47), Image.Resampling.BILINEAR)
+    assert np.allclose(resized(PREDICTION[0], (47, 71), "bilinear"), linear, atol=1e-5)
+    impulse = np.tile(np.float32([0, 0, 256, 0, 0]), (2, 1))
+    assert resized(impulse, (4, 10), "bicubic")[1].tolist() == [
+        0,
+        -9,
+        -27,
+        67,
+        225,
+        225,
+        67,
+        -27,
+        -9,
+        0,
+    ]
+
+
+def test_missing_predictions_lower_coverage_and_are_never_right():
+    truth = np.full((2, 4), 2.0)
+    result = evaluate_depth([[3, 3, np.nan, np.inf], [3, 3, 3, 0]], truth, align="none")
+    assert (result.coverage, result.abs_rel) == (5 / 8, 0.5)
+    result = evaluate_depth(
+        [truth * np.nan, truth * 1.5], [truth, truth], align="none", preview=True
+    )
+    assert (result.coverage, result.abs_rel) == (0.5, 0.5) and "no prediction" in result.warnings[0]
+
+
+def test_point_maps_and_confidences():
+    truth = np.full((4, 5), 2.0)
+    assert evaluate_depth(np.dstack([truth * 9, -truth, truth]), truth, align="none").abs_rel == 0
+    ours, weights = [truth * 0.5, truth * 2.5, truth * np.nan], [truth * 3, truth, truth]
+    assert evaluate_depth(ours, truth, weights, align="none").abs_rel == 0
+    assert evaluate_depth(np.array(ours), truth, np.array(weights), align="none").abs_rel == 0
+    with pytest.raises(InputError, match="normal map"):
+        evaluate_depth(np.dstack([truth * 0.3, truth * 0.4, truth * 0]), truth)
+
+
+def test_every_format_gives_the_same_depth(tmp_path):
+    depth = TRUTH[0]
+    Image.fromarray((depth * 256).astype(np.uint16)).save(tmp_path / "a.png")
+    (tmp_path / "a.pfm").write_bytes(pfm_bytes(depth))
+    (tmp_path / "a.dpt").write_bytes(struct.pack("<fii", 202021.25, 30, 20) + depth.tobytes())
+    (tmp_path / "a.bin").write_bytes(b"30&20&1&" + depth.tobytes())
+    (tmp_path / "a.JPG").write_bytes(np.where(depth > 0, depth, np.inf).astype("f4").tobytes())
+    np.save(tmp_path / "a.npy", np.asfortranarray(depth[None], float))
+    np.savez_compressed(tmp_path / "a.npz", depth=depth, conf=depth[:1])
+    OpenEXR.File({}, {"Z": depth, "A": depth * 0}).write(str(tmp_path / "a.exr"))
+    expected = evaluate_depth(PREDICTION[0], depth).scores()
+    for path in tmp_path.iterdir():
+        options = {".png": {"dataset": "KITTI"}, ".JPG": {"truth_shape": (20, 30)}}.get(
+            path.suffix, {}
+        )
+        assert evaluate_depth(PREDICTION[0], path, **options).scores() == expected, path.name
+    with pytest.raises(InputError, match="unknown scale"):
+        evaluate_depth(PREDICTION[0], tmp_path / "a.png")
+    with pytest.raises(UsageError, match="no true depth"):
+        evaluate_depth(depth, depth, dataset="acid")
+
+
+def test_co3d(tmp_path):
+    (tmp_path / "cup/seq/depths").mkdir(parents=True)
+    Image.fromarray(TRUTH[0].astype(np.float16).view(np.uint16)).save(
+        tmp_path / "cup/seq/depths/1.png"
+    )
+    Image.fromarray(TRUTH[0] > 4).save(tmp_path / "cup/seq/mask.png")
+    depth = {"path": "cup/seq/depths/1.png", "scale_adjustment": 2, "mask_path": "cup/seq/mask.png"}
+    frame = {"sequence_name": "seq", "frame_number": 1, "image": {"path": "1.jpg"}, "depth": depth}
+    (tmp_path / "cup/frame_annotations.jgz").write_bytes(
+        gzip.compress(json.dumps([frame]).encode())
+    )
+    result = evaluate_depth(2 * TRUTH[0], tmp_path / "cup/seq", dataset="co3dv2", align="none")
+    assert (result.abs_rel, result.pixels) == (0, np.sum(TRUTH[0] > 4))
+
+
+def test_folders_pair_in_natural_order_and_weigh_sequences(tmp_path):
+    for name, frames in ("a", [0, 1]), ("b", [2]):
+        for side in "ours", "truth":
+            (tmp_path / side / name).mkdir(parents=True)
+        for frame in frames:
+            np.save(tmp_path / f"ours/{name}/frame_{frame:04}.npy", PREDICTION[frame])
+            np.save(tmp_path / f"truth/{name}/{9 + frame}.npy", TRUTH[frame])
+    for protocol in "sparse-view", "video":
+        result = run_json(
+            "depth", "ours", "truth", "--align", "none", "--protocol", protocol, cwd=tmp_path
+        )
+        whole = evaluate_depth(PREDICTION, TRUTH, align="none", protocol=protocol)
+        assert result["abs_rel"] == pytest.approx(whole.abs_rel, 1e-12)
+    np.save(tmp_path / "ours/a/frame_0002.npy", PREDICTION[1])
+    assert_refused(run("depth", "ours", "truth", cwd=tmp_path), 1, "3 frames", "--padded")
+    assert "10.npy" in run("depth", "ours/a", "truth/a", "--padded", cwd=tmp_path).stdout
+
+
+def test_a_transposed_or_empty_truth():
+    with pytest.raises(InputError, match="transposed"):
+        evaluate_depth(PREDICTION[0].T, TRUTH[0])
+    with pytest.raises(InputError, match="no depth"):
+        evaluate_depth(PREDICTION, TRUTH, min_depth=50)

@@ -1,0 +1,153 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pykdtree.kdtree import KDTree
+
+from streameval import InputError, UsageError, evaluate_distance, evaluate_multiview
+from streameval.engine.selection import select
+from streameval.geometry.rotations import about_axis
+from streameval.geometry.sampling import surface_samples
+from streameval.geometry.transforms import transformed
+from tests import writers
+from tests.test_multiview_properties import plans, scenes
+
+
+def nearest(points, others):
+    return KDTree(np.array(others, float)).query(np.array(points, float))[0]
+
+
+def assert_statistics(found, distances):
+    expected = [
+        distances.mean(),
+        np.sqrt(np.mean(distances**2)),
+        *np.quantile(distances, [0.5, 0.9, 0.99, 1]),
+    ]
+    assert [found.mean, found.rmse, found.median, found.p90, found.p99, found.max] == pytest.approx(
+        expected, 1e-12
+    )
+
+
+@given(scenes, plans)
+def test_distances_are_exact(resize, scene, plan):
+    resize(**plan)
+    ours, theirs = scene[0], scene[1][0][0]
+    result = evaluate_distance(ours, theirs, tolerances=[0.125, 0.5])
+    there, back = nearest(ours, theirs), nearest(theirs, ours)
+    assert_statistics(result.reconstruction_to_truth, there)
+    assert_statistics(result.truth_to_reconstruction, back)
+    assert (result.precision[0], result.recall[1]) == (
+        np.mean(there <= 0.125),
+        np.mean(back <= 0.5),
+    )
+    assert result.chamfer == pytest.approx((there.mean() + back.mean()) / 2)
+
+
+def test_a_large_scene_far_from_the_origin_with_its_export(office, tmp_path):
+    ours = office.points + np.array([5e5, 5e6, 0])
+    theirs = np.vstack([transformed(pose, scan) for scan, pose in office.scans]) + np.array(
+        [5e5, 5e6, 0]
+    )
+    result = evaluate_distance(ours, theirs, truth_distances=tmp_path / "a.ply")
+    assert_statistics(result.truth_to_reconstruction, back := nearest(theirs, ours))
+    body = (tmp_path / "a.ply").read_bytes().split(b"float scalar_distance\nend_header\n")[1]
+    written = np.frombuffer(body, [("p", "<f8", 3), ("distance", "<f4")])
+    assert (written["p"] == theirs).all() and np.allclose(written["distance"], back, 1e-6, 0)
+
+
+@given(
+    st.sampled_from([np.float32, np.float64]), st.integers(0, 99), st.sampled_from([1, 9, 400_000])
+)
+def test_selection(dtype, seed, count):
+    random = np.random.default_rng(seed)
+    values = random.normal(seed % 3, 10.0 ** -(seed % 7), count).round(seed % 12).astype(dtype)
+    ranks = random.integers(0, count, 3).tolist()
+    found = select(lambda visit: list(map(visit, np.array_split(values, 3))), dtype, ranks)
+    assert found == np.sort(values)[ranks].tolist()
+
+
+def test_tanks_and_temples(room, resize, tmp_path):
+    def thinned(points):
+        points = points[(points[:, 0] + points[:, 1] < 1) & (np.abs(points[:, 2]) <= 1)]
+        cells = np.floor((points - (points.min(axis=0) - 0.025)) / 0.05)
+        voxel = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
+        return (
+            np.c_[*(np.bincount(voxel, column) for column in points.T)]
+            / np.bincount(voxel)[:, None]
+        )
+
+    resize(chunk_points=3000, arena_bytes=1 << 16)
+    ours, theirs = room.points.astype(float), transformed(room.scans[0][1], room.scans[0][0])
+    np.save(tmp_path / "Barn.npy", theirs)
+    polygon = [[101, -100, 0], [-100, 101, 0], [-100, -100, 0]]
+    volume = {"orthogonal_axis": "Z", "axis_min": -1, "axis_max": 1, "bounding_polygon": polygon}
+    (tmp_path / "Barn.json").write_text(json.dumps(volume))
+    options = {"protocol": "tanks-and-temples", "transform": np.diag([0.5, 0.5, 0.5, 1])}
+    result = evaluate_distance(2 * ours, tmp_path / "Barn.npy", tau=0.1, **options)
+    a, b = thinned(ours), thinned(theirs)
+    assert (result.precision, result.recall) == (
+        (np.mean(nearest(a, b) < 0.1),),
+        (np.mean(nearest(b, a) < 0.1),),
+    )
+    assert evaluate_distance(ours, tmp_path / "Barn.npy", **options).tolerances == (0.01,)
+    assert evaluate_distance([[0, 0, 0]], [[0.5, 0, 0]], tau=0.5, **options).fscore == (0,)
+    with pytest.raises(UsageError, match="--tau"):
+        evaluate_distance(ours, theirs, **options)
+
+
+def test_normal_consistency_across_tiles(room, resize):
+    def normals(points):
+        around = points[KDTree(points).query(points, 30)[1]]
+        return np.linalg.svd(around - around.mean(axis=1, keepdims=True), False)[2][:, 2]
+
+    resize(tile_points=700)
+    a, b = room.points[::4].astype(float), room.points[1::4].astype(float)
+    expected = np.abs((normals(a) * normals(b)[KDTree(b).query(a)[1]]).sum(axis=1)).mean()
+    result = evaluate_distance(a, b, normals=True)
+    assert result.reconstruction_to_truth.normal_consistency == pytest.approx(expected, 1e-6)
+
+
+def test_an_empty_side():
+    result = evaluate_distance(np.empty((0, 3)), np.eye(3), normals=True)
+    assert result.fscore == (0,) * 6 and result.chamfer is None and result.warnings
+    with pytest.raises(InputError, match="no finite points"):
+        evaluate_distance(np.eye(3), np.empty((0, 3)))
+
+
+@pytest.mark.parametrize("turn", [(0, 0), (45, 0), (35, 45), (90, 13)])
+def test_samples_are_uniform_whatever_the_tessellation(turn):
+    def sampled(cells, size):
+        vertices, faces = writers.grid_mesh(cells, 1.0)
+        return (
+            np.vstack(list(surface_samples((vertices @ rotation.T)[faces], 0.005, 0, size)))
+            @ rotation
+        )
+
+    rotation = about_axis(0, turn[0]) @ about_axis(1, turn[1])
+    coarse, fine = sampled(1, 999), sampled(301, 10**5)
+    assert len(coarse) == len(fine) == pytest.approx(40_000, 0.01)
+    assert nearest(coarse, fine).max() < 1e-9 and np.abs(coarse[:, 2]).max() < 1e-12
+    assert np.histogram2d(*coarse.T[:2], 5, [[0, 1]] * 2)[0] == pytest.approx(1600, 0.05)
+
+
+def test_a_mesh_is_sampled_by_default(tmp_path, resize):
+    resize(arena_bytes=1 << 16, chunk_points=5000)
+    scans = [(writers.grid_mesh(150, 1.0)[0] - [0.5, 0.5, 2], np.eye(4))]
+    results = []
+    for name, cells in ("a.ply", 1), ("b.obj", 90):
+        vertices, faces = writers.grid_mesh(cells, 1.0)
+        writers.write_mesh(tmp_path / name, vertices - [0.5, 0.5, 1.992], faces)
+        results.append(evaluate_multiview(tmp_path / name, scans))
+    assert results[0].f1 == pytest.approx(results[1].f1, abs=1e-4) and results[0].f1[0] > 0.99
+    assert results[0].reconstruction.sample_spacing == 0.005
+    assert evaluate_multiview(tmp_path / "a.ply", scans, mesh="vertices").reconstruction.points == 4
+
+
+def test_absurd_and_broken_meshes_are_refused(tmp_path):
+    vertices, faces = writers.grid_mesh(1, 5000.0)
+    for corners, cause in (faces, "samples at a spacing"), (faces + 1, "beyond its 4"):
+        writers.write_mesh(tmp_path / "a.ply", vertices, corners)
+        with pytest.raises(InputError, match=cause):
+            evaluate_distance(tmp_path / "a.ply", np.eye(3))

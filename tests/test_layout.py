@@ -1,0 +1,21 @@
+import re
+from pathlib import Path
+
+import streameval
+
+LAYERS = ["cli", "batch", "report", "protocols", "datasets", "engine", "formats", "geometry"]
+PACKAGE = Path(streameval.__file__).parent
+
+
+def test_imports_point_down():
+    for path in PACKAGE.rglob("*.py"):
+        above = LAYERS[: LAYERS.index(path.parent.name)] if path.parent != PACKAGE else LAYERS
+        imported = set(re.findall(r"(?:from|import) streameval\.(\w+)", path.read_text()))
+        assert path.stem in ("__init__", "__main__") or not imported & set(above), path
+
+
+def test_links_in_the_docs_lead_somewhere():
+    root = Path(__file__).parents[1]
+    for page in [root / "README.md", *root.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)

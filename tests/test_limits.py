@@ -1,0 +1,67 @@
+from types import SimpleNamespace
+
+import pytest
+
+from streameval.engine import limits
+from streameval.engine.limits import MIB
+
+
+@pytest.fixture
+def cgroup(tmp_path, monkeypatch):
+    def write(own, files):
+        for name, text in {"own": own, **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    monkeypatch.setattr(limits, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(limits, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits.os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(total=1 << 36))
+    return write
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("512MiB", 512 * MIB), ("2 GB", 2 * 10**9), ("1.5g", 1536 * MIB), ("700M", 700 * MIB), (9, 9)],
+)
+def test_sizes(text, size):
+    assert limits.parse_size(text) == size
+
+
+def test_without_limits(cgroup):
+    cgroup("0::/a\n", {"a/memory.max": "max\n", "a/cpu.max": "max 100000\n"})
+    assert (limits.memory_budget(None), limits.thread_count(None)) == (2048 * MIB, 16)
+
+
+def test_an_ancestors_cgroup_counts(cgroup):
+    cgroup("0::/a/b\n", {"a/memory.max": f"{1024 * MIB}\n", "a/b/cpu.max": "250000 100000\n"})
+    assert (limits.memory_budget(None), limits.thread_count(None)) == (768 * MIB, 3)
+
+
+def test_the_older_cgroup_hierarchy(cgroup):
+    files = {
+        "cpu,cpuacct/a/cpu.cfs_quota_us": "200000",
+        "cpu,cpuacct/a/cpu.cfs_period_us": "100000",
+    }
+    cgroup(
+        "3:memory:/a\n2:cpu,cpuacct:/a\n",
+        files | {"memory/a/memory.limit_in_bytes": f"{800 * MIB}"},
+    )
+    assert (limits.memory_budget(None), limits.thread_count(None)) == (600 * MIB, 2)
+
+
+def test_slurm(cgroup, monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "500")
+    assert (limits.memory_budget(None), limits.thread_count(None)) == (1500 * MIB, 4)
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")
+    assert limits.memory_budget(None) == 750 * MIB
+
+
+def test_scratch_is_not_in_ram(tmp_path, monkeypatch):
+    mounts = [SimpleNamespace(mountpoint="/", fstype="ext4")]
+    monkeypatch.setattr(limits.psutil, "disk_partitions", lambda all: mounts)
+    monkeypatch.setattr(limits.tempfile, "tempdir", str(tmp_path))
+    assert limits.default_scratch() == str(tmp_path.resolve())
+    mounts.append(SimpleNamespace(mountpoint=str(tmp_path.resolve()), fstype="tmpfs"))
+    assert limits.default_scratch().endswith("/var/tmp")

@@ -1,0 +1,133 @@
+"""The engine against the definition, and against itself under any budget and order."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streameval import evaluate_multiview
+from streameval.geometry.rotations import matrices_from_quaternions
+from streameval.geometry.transforms import translation
+from tests import oracle
+
+SCORES = [
+    "accuracy",
+    "completeness",
+    "f1",
+    "accurate_points",
+    "inaccurate_points",
+    "complete_points",
+]
+AWKWARD = ["copies", "strays", "scanner", "no returns", "lattice", "dense"]
+
+
+def random_scene(seed, twists, size=500):
+    """Scans of a lumpy ball, and points on, before and behind their beams."""
+    random, scans, points = np.random.default_rng(seed), [], []
+    for _ in range(random.integers(1, 4)):
+        pose = translation(random.normal(0, 0.5, 3))
+        pose[:3, :3] = matrices_from_quaternions(random.normal(size=4))
+        rays = random.normal(
+            [200 * ("dense" in twists), 0, 0], 1, (random.integers(size // 9, size), 3)
+        )
+        scan = rays / np.linalg.norm(rays, axis=1)[:, None] * random.normal(2, 0.05, (len(rays), 1))
+        along = scan * random.choice([1, 1, 0.999, 0.99, 0.7, 1.01, 1.2, -1], (len(scan), 1))
+        own = along + random.normal(0, random.choice([0.0005, 0.002, 0.03]), scan.shape)
+        if "copies" in twists:
+            scan, own = (np.vstack([side, np.tile(side[3], (size, 1))]) for side in (scan, own))
+        if "no returns" in twists:
+            scan[::3] = 0
+        if "scanner" in twists:
+            own[:20] *= random.choice([0, 1e-4, 5e-4, 1e-3, 1e-2], (20, 1))
+        if "lattice" in twists:  # exact ties, and points on voxel borders
+            scan, own, pose = np.round(scan * 8) / 8, np.round(own * 8) / 8, np.eye(4)
+        if "strays" in twists:
+            own[-12:] *= 10.0 ** random.integers(1, 38, (12, 1))
+            scan[-2:] *= 1e6
+        scans.append((scan.astype(np.float32), pose))
+        points.append(own @ pose[:3, :3].T + pose[:3, 3])
+    return np.vstack(points).astype(np.float32), scans
+
+
+def assert_matches_definition(points, scans, **options):
+    result = evaluate_multiview(points, scans, **options)
+    for name, expected in oracle.multiview(points, scans, **options).items():
+        np.testing.assert_allclose(getattr(result, name), expected, rtol=0, atol=6e-8, err_msg=name)
+
+
+scenes = st.builds(
+    random_scene, st.integers(0, 10**6), st.sets(st.sampled_from(AWKWARD), max_size=3)
+)
+options = st.fixed_dictionaries(
+    {
+        "tolerances": st.lists(
+            st.sampled_from([0, 0.002, 0.01, 0.03, 0.125, 0.25, 9]), min_size=1, max_size=20
+        ),
+        "voxel_size": st.sampled_from([1e-5, 0.01, 0.125, 0.7, 100]),
+        "beam_start_radius_meters": st.sampled_from([0, 0.001125, 0.05]),
+        "beam_divergence_halfangle_deg": st.sampled_from([0, 0.011, 3, 60]),
+    }
+)
+plans = st.fixed_dictionaries(
+    {
+        "arena_bytes": st.sampled_from([0, 9000, 1 << 24]),
+        "threads": st.integers(1, 3),
+        "chunk_points": st.sampled_from([97, 1000]),
+        "tile_points": st.sampled_from([60, 300, 1 << 17]),
+        "sector_points": st.sampled_from([40, 1 << 16]),
+    }
+)
+
+
+@given(scenes, options, plans)
+def test_scores_follow_the_definition(resize, scene, options, plan):
+    resize(**plan)
+    assert_matches_definition(*scene, **options)
+
+
+@given(scenes, options, plans)
+def test_budget_threads_chunks_and_order_change_no_bit(resize, scene, options, plan):
+    (points, scans), random = scene, np.random.default_rng(0)
+    resize()
+    plain = evaluate_multiview(points, scans, **options)
+    resize(**plan)
+    shuffled = [(random.permutation(scan), pose) for scan, pose in reversed(scans)]
+    other = evaluate_multiview(random.permutation(points), shuffled, **options)
+    assert [getattr(other, name) for name in SCORES] == [getattr(plain, name) for name in SCORES]
+    assert other.resources.spilled or plan["arena_bytes"]
+
+
+def test_deep_trees_follow_the_definition():
+    points, scans = random_scene(11, set(), size=6000)
+    assert_matches_definition(points, scans[:1], tolerances=[0.001, 0.01, 0.04, 0.3])
+
+
+def test_the_most_tolerances_follow_the_definition(resize):
+    resize(tile_points=200)
+    assert_matches_definition(*random_scene(3, {"dense"}), tolerances=np.arange(127) / 200)
+
+
+def test_a_large_scene_is_the_same_when_it_spills(office, resize):
+    plain = evaluate_multiview(office.points, office.scans)
+    resize(arena_bytes=1 << 20, tile_points=9000, sector_points=5000)
+    spilled = evaluate_multiview(np.random.default_rng(0).permutation(office.points), office.scans)
+    assert spilled.resources.spilled > 20e6
+    assert [getattr(spilled, name) for name in SCORES] == [getattr(plain, name) for name in SCORES]
+
+
+@pytest.mark.parametrize("twists", [{"strays", "scanner"}, {"dense", "no returns"}])
+def test_kernels_are_right_as_plain_python(twists):
+    """With the JIT off, every index is checked, and each lanes function runs as it is defined."""
+    script = (
+        "import numpy; numpy.seterr(all='ignore'); from tests.test_multiview_properties import *;"
+        f"assert_matches_definition(*random_scene(5, {twists}, 300), tolerances=[0.01, 0.1])"
+    )
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore", "-c", script], env=environment, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
