@@ -82,6 +82,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     figures = {}
     for case in all_cases({name: vars(arguments)[name] for name in PEERS}, arguments.seed):
         if any(part in case.name for part in arguments.parts or [""]):

@@ -99,6 +99,9 @@ def robustmvd(checkout: str) -> list[float]:
     wanted = "_postprocess_sample_and_output", "_compute_metrics"
     methods = [node for node in ast.walk(ast.parse(source)) if getattr(node, "name", "") in wanted]
     exec(compile(ast.Module(methods, []), "robustmvd", "exec"), names)
+    if np.__version__ >= "2":  # it was written for the older meaning of copy=False
+        original = np.nan_to_num
+        np.nan_to_num = lambda x, copy=True, **more: original(x, copy=copy or None, **more)
     settings = SimpleNamespace(alignment="median", sparse_pred=False, clip_pred_depth=True)
     errors = []
     for ours, theirs in frames():

@@ -16,7 +16,7 @@ from streameval.engine.budget import Memory
 from streameval.errors import InputError, UsageError
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report import result_files as files
-from streameval.report.result_files import Entry, JobFile, Manifest
+from streameval.report.result_files import Cost, Entry, JobFile, Manifest
 from streameval.results import Progress, Record, Result
 from streameval.version import __version__
 
@@ -123,7 +123,12 @@ def _is_done(job: Job, stored: JobFile | None) -> bool:
 def _manifest(batch: Config, jobs: list[Job]) -> Manifest:
     entries: dict[str, dict[str, Entry]] = {method: {} for method in batch.methods}
     for job in jobs:
-        cost = stated_cost(runtime_file(batch, job.method, job.scene))
+        try:
+            cost = stated_cost(runtime_file(batch, job.method, job.scene))
+        except InputError:
+            if batch.methods[job.method].runtime:
+                raise
+            cost = Cost()  # a text file that only happens to lie beside the estimate
         entries[job.method][job.scene] = Entry(job.fingerprint, cost)
     return Manifest(
         protocol=batch.protocol.name,

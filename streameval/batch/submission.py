@@ -143,11 +143,9 @@ def _write_scored_points(
 
 @contextmanager
 def _archive(path: Path, kind: str) -> Iterator[Callable[[Any, str], None]]:
-    """Yields a function that adds an open file under a name. Floats barely compress, so lightly."""
+    """Yields a function that adds a file under a name. A 7z is stored: floats barely shrink."""
     if kind == ".7z":
-        with py7zr.SevenZipFile(
-            path, "w", filters=[{"id": py7zr.FILTER_LZMA2, "preset": 0}]
-        ) as seven:
+        with py7zr.SevenZipFile(path, "w", filters=[{"id": py7zr.FILTER_COPY}]) as seven:
             yield seven.writef
         return
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

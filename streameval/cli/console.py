@@ -38,6 +38,7 @@ def run_program(
 ) -> NoReturn:
     """Run `program`, and end with one line and no traceback if it fails or is stopped."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin against ours
+    gc.set_threshold(200_000)  # or imports spend a fifth of their time collecting nothing
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("streameval")
     log.handlers, log.propagate = [_Messages()], False

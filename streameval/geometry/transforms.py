@@ -67,3 +67,9 @@ def lengths(vectors: Array) -> Array:
 
 def rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
+
+
+def median(values: Array) -> float:
+    """`np.median` imports masked arrays, which takes longer than scoring a small trajectory."""
+    middle = [(len(values) - 1) // 2, len(values) // 2]
+    return float(np.partition(values, middle)[middle].mean())

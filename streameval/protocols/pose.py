@@ -16,7 +16,7 @@ from streameval.errors import InputError
 from streameval.formats.trajectories import SUFFIXES, read_trajectory, trajectory_files
 from streameval.formats.trajectory import Trajectory
 from streameval.geometry.rotations import degrees_apart, degrees_of
-from streameval.geometry.transforms import lengths, rms, scale_of, transformed, umeyama
+from streameval.geometry.transforms import lengths, median, rms, scale_of, transformed, umeyama
 from streameval.protocols.pairing import (
     default_pairing,
     pair_by_index,
@@ -30,7 +30,7 @@ from streameval.results import Metric, Result, Scores, is_path, mean_scores
 _ANGLES = (5, 15, 30)
 _PAIRWISE = [f"{kind}_{angle}" for kind in ("rra", "rta", "auc") for angle in _ANGLES]
 _ERRORS = {"ate": "", "rpe_trans": "", "rpe_rot": "_deg"}
-_STATISTICS = {"rmse": rms, "mean": np.mean, "median": np.median}
+_STATISTICS = {"rmse": rms, "mean": np.mean, "median": median}
 _FIGURES = [
     f"{name}_{statistic}{unit}" for name, unit in _ERRORS.items() for statistic in _STATISTICS
 ]
@@ -246,9 +246,7 @@ def _groups(truth: Trajectory, settings: PoseSettings) -> Iterator[tuple[str, Ar
 def _errors(
     estimate: Trajectory, truth: Trajectory, aligned: Array, scale: float
 ) -> dict[str, Array]:
-    earlier, later = slice(None, -1), slice(1, None)
-    our_turns, our_moves = _relative(estimate, earlier, later)
-    true_turns, true_moves = _relative(truth, earlier, later)
+    (our_turns, our_moves), (true_turns, true_moves) = _own_steps(estimate), _own_steps(truth)
     steps, true_steps = np.diff(aligned, axis=0), np.diff(truth.positions, axis=0)
     moving = (lengths(steps) > 0) & (lengths(true_steps) > 0)
     return {
@@ -260,33 +258,32 @@ def _errors(
     }
 
 
-def _relative(
-    poses: Trajectory, first: Array | slice, second: Array | slice
-) -> tuple[Array, Array]:
-    """The rotations and translations of `pose[first]⁻¹ · pose[second]`."""
-    back = poses.rotations[first].swapaxes(1, 2)
-    moves = poses.positions[second] - poses.positions[first]
-    return back @ poses.rotations[second], np.einsum("nij,nj->ni", back, moves)
+def _own_steps(poses: Trajectory) -> tuple[Array, Array]:
+    """The rotations and translations of `pose[i]⁻¹ · pose[i + 1]`."""
+    back, moves = poses.rotations[:-1].swapaxes(1, 2), np.diff(poses.positions, axis=0)
+    return back @ poses.rotations[1:], np.einsum("nij,nj->ni", back, moves)
 
 
 def _pairwise_counts(estimate: Trajectory, truth: Trajectory, most: int) -> Array:
     """The number of pairs among evenly spaced poses, then their count for each of `_PAIRWISE`."""
     frames = np.linspace(0, len(truth) - 1, min(len(truth), most)).round().astype(int)
+    sides = estimate[frames], truth[frames]
+    # A pair's rotation error is the angle between its two poses' own errors.
+    offsets = (sides[0].rotations @ sides[1].rotations.swapaxes(1, 2)).reshape(-1, 9)
     counts, order = np.zeros(len(_PAIRWISE) + 1), np.arange(len(frames))
     for block in np.array_split(order, len(frames) ** 2 // 100_000 + 1):
-        i, j = np.nonzero(block[:, None] < order)
-        (our_turns, our_moves), (true_turns, true_moves) = (
-            _relative(side, frames[block[i]], frames[j]) for side in (estimate, truth)
-        )
-        turn = degrees_of(true_turns.swapaxes(1, 2) @ our_turns)
-        heading = degrees_apart(our_moves, true_moves)
-        # The sign is ignored, and a pair that has no direction fails.
-        move = np.where(lengths(our_moves) * lengths(true_moves) > 0, 90 - np.abs(heading - 90), 90)
+        later = block[:, None] < order
+        turn = _degrees((offsets[block] @ offsets.T - 1)[later] / 2)
+        a, b = ((s.positions - s.positions[block, None]) @ s.rotations[block] for s in sides)
+        # The sign is ignored, and a pair that has no direction is off by 90°.
+        cosines = np.abs(np.einsum("...i,...i", a, b)) / (lengths(a) * lengths(b) + 1e-300)
+        move = _degrees(cosines[later])
         worst = np.maximum(turn, move)
         below = [np.sum(error < angle) for error in (turn, move) for angle in _ANGLES]
-        stairs = [
-            np.sum((angle - np.floor(worst)).clip(0) + (worst == angle)) / angle
-            for angle in _ANGLES
-        ]
-        counts += np.r_[len(i), below, stairs]
+        stairs = [np.sum((top - np.floor(worst)).clip(0) + (worst == top)) / top for top in _ANGLES]
+        counts += np.r_[len(turn), below, stairs]
     return counts
+
+
+def _degrees(cosines: Array) -> Array:
+    return np.degrees(np.arccos(cosines.clip(-1, 1)))

@@ -24,7 +24,7 @@ class TopView:
         self, truth_sample: Array, counts: tuple[int, int], tolerances: Sequence[float]
     ) -> None:
         self.tolerance = headline(tolerances)  # the one shown
-        self._caption = f"at {tolerances[self.tolerance]:g} m, from above"
+        self._caption = f"at {100 * tolerances[self.tolerance]:g} cm, from above"
         low, high = np.quantile(truth_sample, [0.001, 0.999], axis=0)
         self._axes = np.delete(np.arange(3), np.argmin(high - low))
         sides = np.maximum(high - low, 1e-6)[self._axes]

@@ -44,9 +44,11 @@ def as_scans(truth: Input, placed: Placed, origin: Array, voxel_size: float) -> 
     for part, stored in zip(truth.parts, placed.sources, strict=True):
         scan_from_stored, world_from_scan = _split_pose(part, origin)
         source = stored.mapped(partial(moved, b_from_a=scan_from_stored, dtype=np.float32))
-        ranges = lengths(source.sample.astype(float))
+        ranges = lengths(
+            np.vstack([source.sample, source.read(0, min(source.count, 64))], dtype=float)
+        )
         ranges = ranges[np.isfinite(ranges) & (ranges > 0)]
-        if len(ranges) > 1 and ranges.min() > max(2.0**21 * voxel_size, 10 * _NEAR_ZERO):
+        if len(ranges) and ranges.min() > max(2.0**21 * voxel_size, 10 * _NEAR_ZERO):
             raise InputError(
                 part.cloud.name,
                 f"lies {ranges.min() / 1000:,.0f} km from its scanner: the scan was given without "

@@ -241,7 +241,9 @@ def _sequences(
     def with_images(ours: Any, theirs: Any) -> tuple[Any, Any, Any]:
         if image_list is not None or not is_path(theirs):
             return ours, theirs, image_list
-        return ours, theirs, first_match(Path(theirs).parent, ["rgb.txt", "depth.txt"])
+        folder = Path(theirs).parent
+        images = first_match(folder, ["rgb.txt", "depth.txt"])
+        return ours, theirs, images or (folder / "rgb.txt" if os.path.isdir(truth) else None)
 
     if not (is_path(truth) and os.path.isdir(truth)):
         return {"": with_images(estimate, truth)}, ()
