@@ -306,7 +306,7 @@ def test_the_example_configs_run_and_report(tmp_path, name):
     assert [job.error or job.status for job in batch.jobs] == ["scored"] * jobs
     report = run_json("report", batch.results)
     assert not report["notes"] and any(s["name"] == "all" and s["value"] for s in report["scores"])
-    assert Path(report["page"]).read_text().count("<figcaption>") == jobs
+    assert Path(report["page"]).read_text().split("errors are")[1].count("<figure>") == jobs
 
 
 def test_pack_writes_the_points_that_were_scored(config, tmp_path):

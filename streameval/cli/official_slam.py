@@ -33,13 +33,14 @@ def _evaluate(arguments: Namespace) -> None:
     from streameval.formats.outputs import Outputs
     from streameval.protocols import slam, slam_plots
     from streameval.protocols.settings import SlamSettings
+    from streameval.protocols.slam_comparison import NothingToScore, compare
 
     names = "max_interpolation_timespan", "official_arithmetic"
     settings = SlamSettings.resolve({name: getattr(arguments, name) for name in names})
     inputs = arguments.scored, arguments.truth, arguments.image_list
     try:
-        comparisons, warnings = slam.compare(*inputs, settings)
-    except slam.NothingToScore as error:
+        comparisons, warnings = compare(*inputs, settings)
+    except NothingToScore as error:
         print(f"WARNING: {error}. Not outputting any evaluation results.")
         return
     for warning in warnings:

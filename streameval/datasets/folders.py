@@ -1,42 +1,70 @@
 """Folders of items: pairs, sequences or scenes, matched by name."""
 
+import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
 from streameval.formats.files import members, suffix
+from streameval.results import is_path
+
+SINGLE = ""  # the name of an item that was given by itself
 
 
-def items_in(
-    folder: FilePath, suffixes: Collection[str], inside: Callable[[Path], Path | None]
-) -> dict[str, Path]:
-    """Files by their stems, and what `inside` finds in subfolders by the subfolders' names."""
-    found: dict[str, Path] = {}
-    for path in members(folder):
-        is_folder = path.is_dir()
-        item = inside(path) if is_folder else path if suffix(path) in suffixes else None
-        name = path.name if is_folder else path.stem
-        if item and found.setdefault(name, item) is not item:
-            raise InputError(folder, f"holds both {found[name].name} and {item.name} for {name}")
-    return found
+class Finder(NamedTuple):
+    """An item is a file with one of `suffixes`, or what `inside` finds in a subfolder."""
+
+    suffixes: Collection[str] = ()
+    inside: Callable[[Path], Path | None] = lambda _: None
+
+    def items_in(self, folder: FilePath) -> dict[str, Path]:
+        found: dict[str, Path] = {}
+        for path in members(folder):
+            is_folder = path.is_dir()
+            item = (
+                self.inside(path) if is_folder else path if suffix(path) in self.suffixes else None
+            )
+            name = path.name if is_folder else path.stem
+            if item and found.setdefault(name, item) is not item:
+                raise InputError(
+                    folder, f"holds both {found[name].name} and {item.name} for {name}"
+                )
+        return found
+
+
+def paired_items(
+    estimate: Any, truth: Any, ours: Finder, theirs: Finder, subset: bool, wanted: str
+) -> tuple[dict[str, tuple[Any, Any]], tuple[str, ...]]:
+    """Each item's estimate and truth by name, and warnings. No mean may hide a missing estimate."""
+    if not is_folder(truth):
+        return {SINGLE: (estimate, truth)}, ()
+    if single := theirs.inside(Path(truth)):
+        return {SINGLE: (estimate, single)}, ()
+    truths = theirs.items_in(truth)
+    if not truths:
+        raise InputError(truth, f"holds no {wanted}")
+    if not is_folder(estimate):
+        raise InputError(
+            truth, f"holds {len(truths)} items, so what is scored must be a folder too"
+        )
+    estimates = ours.items_in(estimate)
+    pairs = {name: (estimates[name], path) for name, path in truths.items() if name in estimates}
+    missing = [name for name in truths if name not in estimates]
+    if missing and not (subset and pairs):
+        advice = "; --subset scores the others" if pairs else ""
+        raise InputError(estimate, f"has no estimate for {listing(missing)}{advice}")
+    extra = [name for name in estimates if name not in truths]
+    return pairs, (f"{estimate}: there is no truth for {listing(extra)}",) if extra else ()
+
+
+def is_folder(source: Any) -> bool:
+    return is_path(source) and os.path.isdir(source)
 
 
 def first_match(folder: Path, patterns: Sequence[str]) -> Path | None:
     return next((path for pattern in patterns for path in sorted(folder.glob(pattern))), None)
-
-
-def matched(
-    folder: FilePath, estimates: dict[str, Path], truths: dict[str, Path], subset: bool
-) -> tuple[dict[str, tuple[Path, Path]], tuple[str, ...]]:
-    """Each name's estimate and truth, and warnings. A mean must not hide a missing estimate."""
-    pairs = {name: (estimates[name], truth) for name, truth in truths.items() if name in estimates}
-    missing = [name for name in truths if name not in estimates]
-    if missing and not (subset and pairs):
-        advice = "; --subset scores the others" if pairs else ""
-        raise InputError(folder, f"has no estimate for {listing(missing)}{advice}")
-    extra = [name for name in estimates if name not in truths]
-    return pairs, (f"{folder}: there is no truth for {listing(extra)}",) if extra else ()
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

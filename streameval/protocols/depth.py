@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.aliases import Array, FilePath
-from streameval.datasets.folders import listing
+from streameval.datasets.folders import SINGLE, listing
 from streameval.engine.budget import Memory, make_plan
 from streameval.engine.session import Resources, Session
 from streameval.engine.spool import Block, Spool
@@ -124,8 +124,8 @@ def evaluate_depth(
         with Session(plan, progress and partial(_overall, progress, number, len(found))) as session:
             result = _Sequence(session, settings, frames).result(sources, preview)
         items[name] = replace(result, resources=session.resources())
-    if "" in items:
-        return items[""].announced()
+    if SINGLE in items:
+        return items[SINGLE].announced()
     results = list(items.values())
     means: Any = DepthResult.mean(results)
     return DepthResult(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.datasets.folders import first_match, items_in, matched
+from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
 from streameval.datasets.presets import preset
 from streameval.errors import InputError, UsageError
 from streameval.formats import co3d
@@ -65,7 +65,7 @@ class View:
 def sequences(
     prediction: Any, truth: Any, confidence: Any, settings: DepthSettings
 ) -> tuple[dict[str, Sources], tuple[str, ...]]:
-    """By name; a single sequence has the name ""."""
+    """By name."""
     several = isinstance(confidence, list | tuple)
     ours = list(prediction) if several and not is_path(prediction) else [prediction]
     weights = list(confidence) if several else [] if confidence is None else [confidence]
@@ -76,19 +76,10 @@ def sequences(
         found = first_match(folder, preset(settings.dataset, "depth").depth or ())
         return found if found and found.is_dir() else folder if files_in(folder, SUFFIXES) else None
 
-    if not (is_path(truth) and os.path.isdir(truth)):
-        return {"": Sources(ours, weights, truth)}, ()
-    if single := inside(Path(truth)):
-        return {"": Sources(ours, weights, single)}, ()
-    truths = items_in(truth, (), inside)
-    if not truths or not all(
-        is_path(folder) and os.path.isdir(folder) for folder in ours + weights
-    ):
-        found = f"{len(truths)} sequences, so the prediction must be a folder of sequences too"
-        raise InputError(truth, f"holds {found if truths else 'no depth maps'}")
-    pairs, warnings = matched(
-        ours[0], items_in(ours[0], (".npy", ".npz"), inside), truths, settings.subset
-    )
+    finders = Finder((".npy", ".npz"), inside), Finder((), inside)
+    pairs, warnings = paired_items(ours[0], truth, *finders, settings.subset, "depth maps")
+    if SINGLE in pairs:
+        return {SINGLE: Sources(ours, weights, pairs[SINGLE][1])}, ()
 
     def same_in(folders: list[Any], first: Path) -> list[Path]:
         return [Path(folder, first.relative_to(ours[0])) for folder in folders]
@@ -129,7 +120,7 @@ def views(sources: Sources, settings: DepthSettings, most_bytes: int) -> list[Vi
 def _members(source: Any) -> list[Any]:
     if isinstance(source, list | tuple) and all(is_path(s) or np.ndim(s) >= 2 for s in source):
         return list(source)
-    if not (is_path(source) and os.path.isdir(source)):
+    if not is_folder(source):
         return [source]
     files = files_in(source, SUFFIXES)
     kinds = {suffix(path) for path in files}

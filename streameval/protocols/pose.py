@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.datasets.folders import first_match, items_in, matched
+from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items
 from streameval.datasets.presets import preset
 from streameval.errors import InputError
 from streameval.formats.trajectories import SUFFIXES, read_trajectory, trajectory_files
@@ -25,7 +25,7 @@ from streameval.protocols.pairing import (
     require_motion,
 )
 from streameval.protocols.settings import PoseSettings
-from streameval.results import Metric, Result, Scores, is_path, mean_scores
+from streameval.results import Metric, Result, Scores, mean_scores
 
 _ANGLES = (5, 15, 30)
 _PAIRWISE = [f"{kind}_{angle}" for kind in ("rra", "rta", "auc") for angle in _ANGLES]
@@ -99,8 +99,8 @@ def evaluate_pose(
     settings = PoseSettings.resolve(options)
     sequences, warnings = _sequences(estimate, truth, settings)
     items = {name: _score(*pair, settings, preview) for name, pair in sequences.items()}
-    if "" in items:
-        return items[""].announced()
+    if SINGLE in items:
+        return items[SINGLE].announced()
     means: Any = PoseResult.mean(list(items.values()))
     return PoseResult(
         inputs={"estimate": os.fspath(estimate), "truth": os.fspath(truth)},
@@ -121,7 +121,7 @@ def files_read(estimate: Any, truth: Any, settings: PoseSettings) -> list[str]:
 def _sequences(
     estimate: Any, truth: Any, settings: PoseSettings
 ) -> tuple[dict[str, tuple[Any, Any]], tuple[str, ...]]:
-    """By name; a single trajectory has the name ""."""
+    """By name."""
 
     def inside(folder: Path) -> Path | None:
         found = first_match(folder, preset(settings.dataset, "poses").poses or ())
@@ -130,15 +130,8 @@ def _sequences(
     def estimate_inside(folder: Path) -> Path | None:
         return folder if trajectory_files(folder) else first_match(folder, ["pred_traj.txt"])
 
-    if not (is_path(truth) and os.path.isdir(truth)):
-        return {"": (estimate, truth)}, ()
-    if single := inside(Path(truth)):
-        return {"": (estimate, single)}, ()
-    truths = items_in(truth, SUFFIXES, inside)
-    if not truths or not (is_path(estimate) and os.path.isdir(estimate)):
-        found = f"{len(truths)} trajectories, so the estimate must be a folder too"
-        raise InputError(truth, f"holds {found if truths else 'no poses'}")
-    return matched(estimate, items_in(estimate, SUFFIXES, estimate_inside), truths, settings.subset)
+    finders = Finder(SUFFIXES, estimate_inside), Finder(SUFFIXES, inside)
+    return paired_items(estimate, truth, *finders, settings.subset, "poses")
 
 
 def _score(estimate: Any, truth: Any, settings: PoseSettings, preview: bool) -> PoseResult:

@@ -1,27 +1,24 @@
 """A SLAM comparison's charts and clouds, under the official program's file names."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streameval.formats.outputs import Outputs
 from streameval.formats.ply_writer import ply_bytes
-
-if TYPE_CHECKING:
-    from streameval.protocols.slam import Comparison
+from streameval.protocols.slam_comparison import Comparison
 
 _VIEWS = {"top": (0, 1), "front": (0, 2), "side": (1, 2)}
 _GREEN, _RED = (0, 200, 0), (200, 0, 0)
 
 
-def write_estimate(outputs: Outputs, folder: Path, mode: str, comparison: "Comparison") -> None:
+def write_estimate(outputs: Outputs, folder: Path, mode: str, comparison: Comparison) -> None:
     positions = comparison.aligned.positions
     cloud = ply_bytes(positions, np.tile(_RED, (len(positions), 1)))
     outputs.write(folder / f"{mode}_estimated_trajectory.ply", cloud)
 
 
-def write_plots(outputs: Outputs, folder: Path, mode: str, comparison: "Comparison") -> None:
+def write_plots(outputs: Outputs, folder: Path, mode: str, comparison: Comparison) -> None:
     from streameval.formats.charts import line_chart
 
     write_estimate(outputs, folder, mode, comparison)

@@ -10,10 +10,16 @@ import msgspec
 import numpy as np
 
 from streameval.aliases import Array, FilePath
-from streameval.datasets.folders import first_match, items_in, listing, matched
+from streameval.datasets.folders import (
+    SINGLE,
+    Finder,
+    first_match,
+    listing,
+    paired_items,
+)
 from streameval.errors import InputError
 from streameval.formats.binary import numeric
-from streameval.formats.files import suffix
+from streameval.formats.files import files_in, suffix
 from streameval.formats.images import read_png
 from streameval.formats.maps import Map, open_map
 from streameval.formats.outputs import Outputs
@@ -130,8 +136,8 @@ def evaluate_twoview(
         )
 
     with Outputs(files_read(estimate, truth, settings, mask)) as outputs:
-        if "" in pairs:
-            return score("").announced()
+        if SINGLE in pairs:
+            return score(SINGLE).announced()
         from streameval.engine.limits import thread_count
 
         with ThreadPoolExecutor(thread_count(threads)) as pool:
@@ -226,37 +232,23 @@ def _read_mask(mask: Any) -> Array:
 def _pairs(
     estimate: Any, truth: Any, mask: Any, settings: TwoviewSettings
 ) -> tuple[dict[str, tuple[Any, Any, Any]], tuple[str, ...]]:
-    """Estimate, truth and mask by name; a single pair has the name ""."""
+    """Estimate, truth and mask by name."""
 
     def inside(folder: Path) -> Path | None:
         return first_match(folder, ["disp0GT.pfm"])
 
     def estimate_inside(folder: Path) -> Path | None:
-        found = [
-            path
-            for path in items_in(folder, (".pfm", ".npy"), lambda _: None).values()
-            if path != inside(folder)
-        ]
+        found = [path for path in files_in(folder, (".pfm", ".npy")) if path != inside(folder)]
         return found[0] if len(found) == 1 else None
 
-    def beside(theirs: Any) -> Path | None:
+    def mask_of(name: str, theirs: Any) -> Any:
+        if mask is not None:
+            return mask if name == SINGLE else Path(mask, f"{name}.png")
         return first_match(Path(theirs).parent, ["mask0nocc.png"]) if is_path(theirs) else None
 
-    is_folder = is_path(truth) and os.path.isdir(truth)
-    single = inside(Path(truth)) if is_folder else truth
-    if not is_folder or single:
-        return {"": (estimate, single, beside(single) if mask is None else mask)}, ()
-    truths = items_in(truth, _SUFFIXES, inside)
-    if not truths or not (is_path(estimate) and os.path.isdir(estimate)):
-        found = f"{len(truths)} pairs, so the estimate must be a folder too"
-        raise InputError(truth, f"holds {found if truths else 'no disparity maps'}")
-    pairs, warnings = matched(
-        estimate, items_in(estimate, _SUFFIXES, estimate_inside), truths, settings.subset
-    )
-    return {
-        name: (ours, theirs, beside(theirs) if mask is None else Path(mask, f"{name}.png"))
-        for name, (ours, theirs) in pairs.items()
-    }, warnings
+    finders = Finder(_SUFFIXES, estimate_inside), Finder(_SUFFIXES, inside)
+    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "disparity maps")
+    return {name: (*pair, mask_of(name, pair[1])) for name, pair in pairs.items()}, warnings
 
 
 def _region(means: Scores, region: str) -> Errors | None:
