@@ -145,11 +145,12 @@ def _distance(peers: Peers, seed: str) -> Iterator[Case]:
     default = ours("default", f"distance {_SCENE}", keys)
     contenders = [default, ours("512 MiB", f"distance {_SCENE}", keys, 512)]
     contenders.append(in_python(f"distance(*{_SCENE.split()})", default))
-    for library in "pykdtree", "scipy", "open3d":
-        contenders += peer(library, peers, "distance", library)
     for name, density in ("office", "0.03"), ("office", "1"), ("courtyard", "1"):
         label = f"distance {name}{' 3 %' * (density != '1')}"
-        yield Case(label, ["scene", name, density, seed], contenders)
+        # pykdtree is the fastest; at full size, SciPy takes minutes.
+        libraries = ["pykdtree"] if density == "1" else ["pykdtree", "scipy", "open3d"]
+        others = [one for tree in libraries for one in peer(tree, peers, "distance", tree)]
+        yield Case(label, ["scene", name, density, seed], contenders + others)
 
 
 def _readers(peers: Peers, seed: str) -> Iterator[Case]:
@@ -185,12 +186,13 @@ def _maps(peers: Peers, seed: str) -> Iterator[Case]:
         ("one frame", "1", "480", "sparse-view", 5000, "robustmvd"),
         ("24 MP, one map", "1", "4032", "sparse-view", 1, "robustmvd"),
         ("24 MP, 8 maps", "8", "4032", "sparse-view", 1, "robustmvd"),
-        ("video of 1,000", "1000", "480", "video", 5000, "cut3r"),
+        ("video, 1,000 small frames", "1000", "240", "video", 5000, "cut3r"),
+        ("video, 1,000 VGA frames", "1000", "480", "video", 5000, None),  # CUT3R needs over 24 GiB
     ]:
         words = f"depth predictions truths --protocol {protocol} --truth-scale {scale}"
         contenders = [ours("512 MiB", words, "abs_rel", 512), ours("default", words, "abs_rel")]
         call = f"depth('predictions', 'truths', protocol='{protocol}', truth_scale={scale})"
-        contenders += [in_python(call, contenders[0]), *peer(other, peers, other, peers[other])]
+        contenders += [in_python(call, contenders[0]), *peer(other, peers, other, peers.get(other))]
         yield Case(f"depth {name}", ["depth", count, size, seed], contenders)
 
 

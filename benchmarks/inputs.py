@@ -91,7 +91,7 @@ def pairs(count: str, seed: str) -> None:
 
 def depth(count: str, height: str, seed: str) -> None:
     random, is_dslr = np.random.default_rng(int(seed)), height == "4032"
-    step, size = (12, (4032, 6048)) if is_dslr else (2, (480, 640))
+    step, size = (12, (4032, 6048)) if is_dslr else (2, (int(height), int(height) * 4 // 3))
     for part in "truths", "predictions":
         (folder / part).mkdir()
     for frame in range(int(count)):

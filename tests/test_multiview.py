@@ -55,6 +55,12 @@ def test_a_point_at_the_scanner_is_in_front_of_every_beam():
     assert evaluate_multiview(np.zeros((1, 3)), [(WALL, AT_ORIGIN)]).inaccurate_points == (1,) * 6
 
 
+def test_copies_on_both_sides_of_one_beam():
+    """Trying every copy on every copy would be 10¹² tests."""
+    scan, points = np.tile(WALL[0], (1_000_000, 1)), np.tile(WALL[0] / 2, (1_000_000, 1))
+    assert evaluate_multiview(points, [(scan, AT_ORIGIN)]).inaccurate_points[0] == 1_000_000
+
+
 def test_non_finite_points_and_empty_scans_are_left_out_and_counted():
     bad = np.vstack([[np.nan, 0, 0], WALL, [0, np.inf, 0], [1, 1, -np.inf]])
     result = evaluate_multiview(bad, [(bad, AT_ORIGIN), (np.empty((0, 3)), AT_ORIGIN)])

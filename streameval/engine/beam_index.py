@@ -40,9 +40,11 @@ class BeamIndex(NamedTuple):
 
     @classmethod
     def build(cls, rows: Array) -> "BeamIndex":
-        count = padded(len(rows))
+        kept = np.empty(len(rows), np.uint32)
+        kept = kept[: _without_repeats(rows.view(np.uint32), kept)]
+        count = padded(len(kept))
         points, extent = np.empty(3 * count, np.float32), np.empty(7, np.float32)
-        pack(rows, np.arange(len(rows), dtype=np.uint32), points)
+        pack(rows, kept, points)
         _measure(points, extent)
         grid = _grid(extent.tolist(), count)
         columns = int(grid[0, 3]) + 1
@@ -100,6 +102,17 @@ def cell_along(grid: Array, side: int, direction: Triple, offset: Lanes) -> Lane
     value = direction[0] if axis == 0 else direction[1] if axis == 1 else direction[2]
     cell = (value + offset - grid[side, 1]) * grid[side, 2]
     return convert(minimum(maximum(cell, 0), grid[side, 3]), np.uint32)
+
+
+@kernel
+def _without_repeats(rows: Array, kept: Array) -> int:
+    """Millions of copies of one beam would otherwise be tried on every point near it."""
+    kept[0], count = 0, 1
+    for row in range(1, len(rows)):
+        a, b = rows[np.uint64(row)], rows[np.uint64(row - 1)]
+        kept[np.uint64(count)] = row
+        count += (a[0] != b[0]) | (a[1] != b[1]) | (a[2] != b[2])
+    return count
 
 
 @kernel
