@@ -187,7 +187,14 @@ def _maps(peers: Peers, seed: str) -> Iterator[Case]:
         ("24 MP, one map", "1", "4032", "sparse-view", 1, "robustmvd"),
         ("24 MP, 8 maps", "8", "4032", "sparse-view", 1, "robustmvd"),
         ("video, 1,000 small frames", "1000", "240", "video", 5000, "cut3r"),
-        ("video, 1,000 VGA frames", "1000", "480", "video", 5000, None),  # CUT3R needs over 24 GiB
+        (
+            "video, 1,000 VGA frames",
+            "1000",
+            "480",
+            "video",
+            5000,
+            None,
+        ),  # CUT3R is killed at 24 GiB
     ]:
         words = f"depth predictions truths --protocol {protocol} --truth-scale {scale}"
         contenders = [ours("512 MiB", words, "abs_rel", 512), ours("default", words, "abs_rel")]
