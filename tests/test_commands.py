@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -135,6 +136,15 @@ def test_a_full_scratch_disk(large, office, tmp_path):
     assert not os.listdir(tmp_path)
 
 
+def has_scratch_file(process, folder):
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # closed since it was listed
+            target = os.readlink(link)
+            if target.startswith(str(folder)) and target.endswith("(deleted)"):
+                return True
+    return False
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_being_stopped_leaves_no_scratch_file_and_no_output(large, office, tmp_path, stop):
     words = [
@@ -149,9 +159,7 @@ def test_being_stopped_leaves_no_scratch_file_and_no_output(large, office, tmp_p
     ]
     words += [] if stop == signal.SIGKILL else ["--accuracy-cloud", tmp_path / "a"]
     process = psutil.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    while not any(
-        "deleted" in os.path.realpath(link) for link in Path(f"/proc/{process.pid}/fd").glob("*")
-    ):
+    while not has_scratch_file(process, tmp_path):
         assert process.poll() is None
         time.sleep(0.005)
     process.send_signal(stop)
