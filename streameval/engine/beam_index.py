@@ -33,6 +33,7 @@ Triple = tuple[Lanes, Lanes, Lanes]
 
 class BeamIndex(NamedTuple):
     beams: Array  # (7, n): the scan points, their directions and their ranges
+    longest: Array  # of each sixteen ranges
     starts: Array  # of each cell in `beams`, row after row
     grid: Array  # (2, 4): for columns and rows, the axis, its origin, its scale and the last cell
     extent: Array  # the box of the directions, and the longest range
@@ -51,8 +52,9 @@ class BeamIndex(NamedTuple):
         starts = np.zeros(columns * int(grid[1, 3] + 1) + 1, np.uint32)
         # Any vector of beams can be loaded; the offset keeps the rows in different cache sets.
         beams = np.empty((7, count + 3 * LANES), np.float32)
-        _sort(points, grid, np.empty(count, np.uint32), starts, beams)
-        return cls(beams, starts, grid, extent, columns)
+        longest = np.empty(beams.shape[1] // LANES, np.float32)
+        _sort(points, grid, np.empty(count, np.uint32), starts, beams, longest)
+        return cls(beams, longest, starts, grid, extent, columns)
 
 
 def _grid(extent: list[float], count: int) -> Array:
@@ -127,7 +129,7 @@ def _measure(points: Array, extent: Array) -> None:
 
 
 @kernel
-def _sort(points: Array, grid: Array, cells: Array, starts: Array, beams: Array) -> None:
+def _sort(points: Array, grid: Array, cells: Array, starts: Array, beams: Array, longest: Array) -> None:
     columns, places = int(grid[0, 3]) + 1, starts[1:]
     for leaf in range(len(cells) // LANES):
         direction, _ = direction_and_range(leaf_points(points, leaf))
@@ -149,3 +151,4 @@ def _sort(points: Array, grid: Array, cells: Array, starts: Array, beams: Array)
         store(beams[4], start, direction[1])
         store(beams[5], start, direction[2])
         store(beams[6], start, length)
+        longest[start // LANES] = largest(length)

@@ -73,7 +73,8 @@ def _near_balls(
         return 0
     cells = _shared(_cells(index.grid, direction, chord), wanted)
     if not _are_few(index, cells):
-        return bits(wanted > 0)
+        needed = where(wanted > 0, _range_needed(scanner, length, radius), 0)
+        return bits((wanted > 0) & _are_reached(index, cells, needed))
     nearest, flags = _beam_by_beam(index, cells, (centre[0], centre[1], centre[2], radius * radius))
     reach = 1.5 * radius + scanner[3] * (1 + _ROUNDING)
     return bits((wanted > 0) & ((flags > 0) | (nearest <= reach * reach) | (chord > 2)))
@@ -169,6 +170,19 @@ def _are_few(index: BeamIndex, cells: Four) -> bool:
 
 
 @inlined
+def _are_reached(index: BeamIndex, cells: Four, needed: Lanes) -> Lanes:
+    """Whether any beam in a range of cells is as long as needed. This rules out what is hidden."""
+    longest, enough = np.float32(0), largest(needed)
+    for row in range(cells[0], cells[1] + 1):
+        start, stop = _stretch(index, row, cells)
+        for vector in range(np.uint64(start >> 4), np.uint64((stop + LANES - 1) >> 4)):
+            longest = max(longest, index.longest[vector])
+        if longest >= enough:
+            break
+    return needed <= longest
+
+
+@inlined
 def _beam_by_beam(index: BeamIndex, cells: Four, balls: Four) -> tuple[Lanes, Lanes]:
     """Each beam against all points at once: their nearest ends, and their `COUNTS` flags."""
     beams = index.beams
@@ -249,6 +263,12 @@ def _beam_radius(scanner: Scanner, length: Lanes) -> Lanes:
 
 
 @inlined
+def _range_needed(scanner: Scanner, length: Lanes, radius: Lanes) -> Lanes:
+    """A shorter beam neither passes a ball nor ends within the largest tolerance of it."""
+    return maximum(length * (1 - 5 * _ROUNDING) - radius - scanner[3] * (1 + _ROUNDING), 0)
+
+
+@inlined
 def _in_sight(
     scanner: Scanner, extent: Array, direction: Triple, length: Lanes, radius: Lanes, wanted: Lanes
 ) -> tuple[Lanes, Lanes]:
@@ -260,5 +280,5 @@ def _in_sight(
         maximum(maximum(extent[1] - direction[1], direction[1] - extent[4]), 0),
         maximum(maximum(extent[2] - direction[2], direction[2] - extent[5]), 0),
     )
-    behind = length * (1 - 4 * _ROUNDING) - radius > (extent[6] + scanner[3]) * (1 + _ROUNDING)
+    behind = _range_needed(scanner, length, radius) > extent[6]
     return where((dot(apart, apart) > chord * chord) | behind, 0, wanted), chord
