@@ -79,7 +79,7 @@ def samples(tmp_path_factory):
 def read_everything(path):
     details = describe(str(path))
     for mesh in open_clouds(path) if details.get("mesh") else ():
-        vertices = np.vstack([np.empty((0, 3)), *mesh.chunks(4)])
+        vertices = np.vstack([np.empty((0, 3)), *(chunk() for chunk in mesh.chunks(4))])
         for corners in mesh.triangles(4):
             triangles = vertices[corners[((corners >= 0) & (corners < len(vertices))).all(axis=1)]]
             if sampling_effort(triangles, 0.2) < 1e4:

@@ -1,4 +1,5 @@
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from laspy.vlrs.known import GeoKeyDirectoryVlr, GeoKeyEntryStruct
 
-from streameval import InputError
+from streameval import InputError, evaluate_distance
 from streameval.formats import ply_lists, tokens
 from streameval.formats.clouds import open_clouds
 from streameval.protocols.contents import describe
@@ -23,7 +24,7 @@ TWO = [[1.5, -2, 3], [4, 5, 600]]
 def points_of(path, content=None, size=64):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    chunks = [chunk for cloud in open_clouds(path) for chunk in cloud.chunks(size)]
+    chunks = [chunk() for cloud in open_clouds(path) for chunk in cloud.chunks(size)]
     return np.vstack([np.empty((0, 3)), *chunks])
 
 
@@ -205,3 +206,35 @@ def test_bad_projects(tmp_path, layer, cause):
         points_of(
             tmp_path / "a.mlp", f"<MeshLabProject><MeshGroup>{layer}</MeshGroup></MeshLabProject>"
         )
+
+
+def test_wide_rows_are_not_held_all_at_once(tmp_path):
+    """Gaussian splats have sixty properties to a point."""
+    rows = np.random.default_rng(0).random((200_000, 62), np.float32)
+    names = [*XYZ, *(f"float f{number}" for number in range(59))]
+    header = ply_header("binary_little_endian", ("vertex", len(rows), *names))
+    (tmp_path / "a.ply").write_bytes(header + rows.tobytes())
+    tracemalloc.start()
+    points = open_clouds(tmp_path / "a.ply")[0].read(1, len(rows))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(points, rows[1:, :3]) and peak < rows.nbytes / 3
+
+
+def test_each_scan_of_a_pts_file_has_its_count(tmp_path):
+    assert points_of(tmp_path / "a.pts", "1\n1.5 -2 3\n0\n\n1\n4 5 600\n\n").tolist() == TWO
+    with pytest.raises(InputError, match=r"line 3.*after the 1 points promised"):
+        points_of(tmp_path / "a.pts", "1\n1.5 -2 3\n4 5 600\n")
+
+
+def test_an_empty_quoted_row_is_not_counted_as_a_point(tmp_path):
+    assert points_of(tmp_path / "a.pts", '2\n1.5 -2 3\n""\n4 5 600\n').tolist() == TWO
+
+
+def test_threads_keep_the_order_of_points_and_of_faults(tmp_path):
+    writers.write_any(path := tmp_path / "a.xyz", POINTS)
+    evaluate_distance(path, POINTS, threads=4, reconstruction_distances=tmp_path / "a.ply")
+    np.testing.assert_allclose(points_of(tmp_path / "a.ply"), POINTS, rtol=1e-8)
+    path.write_text("1 2 3\n" * 100 + "1 2 x\n" * 900)
+    with pytest.raises(InputError, match="line 101:"):
+        evaluate_distance(path, POINTS, threads=4)

@@ -170,7 +170,7 @@ def test_a_scene_folder_must_be_unambiguous(tmp_path):
 
 @pytest.mark.parametrize("arena", [0, 1 << 24])
 def test_error_clouds_show_each_point_in_input_order(room, resize, tmp_path, arena):
-    resize(arena_bytes=arena, tile_points=150, chunk_points=211)
+    resize(arena_bytes=arena, tile_points=150, chunk_points=53)
     points, scans = room.points[::20], [(scan[::20], pose) for scan, pose in room.scans]
     evaluate_multiview(
         np.insert(points, 7, np.nan, axis=0),

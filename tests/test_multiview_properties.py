@@ -76,9 +76,8 @@ plans = st.fixed_dictionaries(
     {
         "arena_bytes": st.sampled_from([0, 9000, 1 << 24]),
         "threads": st.integers(1, 3),
-        "chunk_points": st.sampled_from([97, 1000]),
+        "chunk_points": st.sampled_from([23, 1000]),
         "tile_points": st.sampled_from([60, 300, 1 << 17]),
-        "sector_points": st.sampled_from([40, 1 << 16]),
     }
 )
 
@@ -113,7 +112,7 @@ def test_the_most_tolerances_follow_the_definition(resize):
 
 def test_a_large_scene_is_the_same_when_it_spills(office, resize):
     plain = evaluate_multiview(office.points, office.scans)
-    resize(arena_bytes=1 << 20, tile_points=9000, sector_points=5000)
+    resize(arena_bytes=1 << 20, tile_points=9000)
     spilled = evaluate_multiview(np.random.default_rng(0).permutation(office.points), office.scans)
     assert spilled.resources.spilled > 20e6
     assert [getattr(spilled, name) for name in SCORES] == [getattr(plain, name) for name in SCORES]

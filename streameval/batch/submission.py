@@ -19,7 +19,7 @@ from streameval.datasets.eth3d import SPLITS
 from streameval.engine.budget import Memory, Plan, make_plan
 from streameval.engine.limits import MIB, default_scratch
 from streameval.engine.session import Session
-from streameval.engine.sources import count_finite, spans
+from streameval.engine.sources import are_finite, count_finite, runs_of
 from streameval.errors import InputError, UsageError, suggestion
 from streameval.formats.files import suffix
 from streameval.formats.maps import pfm_bytes
@@ -135,10 +135,9 @@ def _write_scored_points(
                 path, "lies too far from the origin for float32; is it in ETH3D's frame?"
             )
         file.write(ply_header(vertex_type("f4"), count_finite(session, sources)))
-        for source in sources:
-            for span in spans(source.count, plan.chunk_points):
-                points = source.read(*span)
-                file.write(points[np.isfinite(points).all(axis=1)].astype("<f4").tobytes())
+        for run in runs_of(sources, plan.run_points):
+            points = run.read()
+            file.write(points.compress(are_finite(points), axis=0).astype("<f4").data)
 
 
 @contextmanager

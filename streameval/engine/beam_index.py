@@ -129,7 +129,9 @@ def _measure(points: Array, extent: Array) -> None:
 
 
 @kernel
-def _sort(points: Array, grid: Array, cells: Array, starts: Array, beams: Array, longest: Array) -> None:
+def _sort(
+    points: Array, grid: Array, cells: Array, starts: Array, beams: Array, longest: Array
+) -> None:
     columns, places = int(grid[0, 3]) + 1, starts[1:]
     for leaf in range(len(cells) // LANES):
         direction, _ = direction_and_range(leaf_points(points, leaf))

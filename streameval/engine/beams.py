@@ -61,7 +61,7 @@ class BeamStates:
             spool = session.spool()
             for scan in scans if len(self._forest) else ():
                 spool.clear()
-                size = min(session.plan.sector_points, scan.source.count // _SECTORS + _LEAST)
+                size = min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
                 store = TileStore(session, [scan.source], size, directions, spool)
                 task = partial(self._observe_sector, store, (scan.scan_from_world, *self._beam))
                 session.each(task, _interleaved(store.tiles, session.plan.threads), store.count)

@@ -30,14 +30,18 @@ class Plan:
     threads: int
     arena_bytes: int  # for points and other data that can spill
     scratch: str | None = None
-    chunk_points: int = 1 << 16  # read at a time
+    chunk_points: int = 1 << 16  # decoded at a time
     tile_points: int = 1 << 17  # searched at a time
-    sector_points: int = 1 << 16  # beams indexed at a time; the index should stay in cache
+
+    @property
+    def run_points(self) -> int:
+        """Read and sorted at a time. Fewer would make threads queue for the interpreter."""
+        return 4 * self.chunk_points
 
     @property
     def sample_step(self) -> int:
         """Tile borders are drawn from one point in this many."""
-        return max(1, min(self.tile_points, self.sector_points) // 128)
+        return max(1, self.tile_points // 256)
 
 
 def make_plan(

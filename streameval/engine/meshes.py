@@ -1,16 +1,19 @@
 """A mesh's surface as a source of points."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.engine.placing import moved
+from streameval.engine.placing import cast, moved
 from streameval.engine.session import Session
-from streameval.engine.sources import Source, spooled
-from streameval.engine.spool import Spool, SpooledRows
+from streameval.engine.sources import Source, decoded, spans, surveyed
+from streameval.engine.spool import Block, Spool
+from streameval.engine.spooled_rows import SpooledRows
 from streameval.errors import InputError
-from streameval.formats.cloud import Cloud
+from streameval.formats.cloud import Chunk, Cloud
 from streameval.geometry.sampling import sampling_effort, surface_samples
 
 MOST_SAMPLES = 1_000_000_000
@@ -20,27 +23,39 @@ def surface_source(
     session: Session, spool: Spool, mesh: Cloud, world_from_stored: Array, spacing: float, seed: int
 ) -> Source:
     """float64 samples in the world frame, about one per `spacing²`."""
-    size = session.plan.chunk_points
+    size, workers = session.plan.chunk_points, session.workers
 
-    def triangles() -> Iterator[Array]:
+    def batches() -> Iterator[Array]:
         for corners in mesh.triangles(size):
-            session.check()
-            if len(corners) and not 0 <= corners.min() <= corners.max() < len(vertices):
-                raise InputError(mesh.name, f"a face names a vertex beyond its {len(vertices):,}")
-            for start in range(0, len(corners), size):
-                stored = vertices.take(corners[start : start + size].ravel())
-                yield moved(stored, world_from_stored, np.float64).reshape(-1, 3, 3)
+            yield from (corners[first:stop] for first, stop in spans(len(corners), size))
+
+    def triangles(corners: Array) -> Array:
+        if not 0 <= corners.min() <= corners.max() < len(vertices):
+            raise InputError(mesh.name, f"a face names a vertex beyond its {len(vertices):,}")
+        stored = vertices.take(corners.ravel())
+        return moved(stored, world_from_stored, np.float64).reshape(-1, 3, 3)
+
+    def sample(corners: Array) -> list[Block]:
+        blocks = []
+        for points in surface_samples(triangles(corners), spacing, seed, size):
+            workers.check()
+            blocks.append(spool.append(points))
+        return blocks
 
     with session.scope():
-        vertices = SpooledRows(session.spool(), 3)
-        for chunk in mesh.chunks(size):
-            vertices.append(chunk)
-        effort = sum(sampling_effort(part, spacing) for part in triangles())
+        chunks = (partial(_as_floats, chunk) for chunk in mesh.chunks(size))
+        vertices = decoded(session, session.spool(), chunks)
+        effort = sum(workers.each(lambda c: sampling_effort(triangles(c), spacing), batches()))
         if not effort <= MOST_SAMPLES:
             raise InputError(
                 mesh.name,
                 f"would give about {effort:.2g} samples at a spacing of {spacing:g} m, and the "
                 f"limit is {MOST_SAMPLES:.0e}; check its units, or raise --sample-spacing",
             )
-        parts = (surface_samples(part, spacing, seed, size) for part in triangles())
-        return spooled(session, spool, (chunk for chunks in parts for chunk in chunks))
+        samples = SpooledRows(spool, 3, chain(*workers.each(sample, batches())))
+    return surveyed(session, len(samples), samples.read)
+
+
+def _as_floats(chunk: Chunk) -> Array:
+    points = chunk()
+    return cast(points, np.float32 if points.dtype == np.float32 else np.float64)

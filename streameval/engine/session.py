@@ -3,20 +3,17 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from streameval.engine.budget import Plan
 from streameval.engine.limits import peak_resident_bytes
 from streameval.engine.spool import ALIGNMENT, Spool
+from streameval.engine.workers import Item, Outcome, Workers
 from streameval.errors import blaming
 from streameval.results import Progress, Record
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 class Resources(Record, frozen=True, kw_only=True):
@@ -32,8 +29,7 @@ class Resources(Record, frozen=True, kw_only=True):
 class Session:
     def __init__(self, plan: Plan, progress: Progress | None = None) -> None:
         self.plan, self._progress = plan, progress
-        self._pool = ThreadPoolExecutor(plan.threads)
-        self._stopping, self._lock, self._local = False, threading.Lock(), threading.local()
+        self.workers, self._lock = Workers(plan.threads), threading.Lock()
         self._seconds: dict[str, float] = {}
         self._phase, self._work_done, self._work_expected = "", 0.0, float("inf")
         # Pages cost nothing until touched, and later phases reuse those of earlier ones.
@@ -48,8 +44,7 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stopping = True
-        self._pool.shutdown()
+        self.workers.close()
         self._spools.close()
         self._free = np.empty(0, np.uint8)
 
@@ -78,47 +73,13 @@ class Session:
         self, task: Callable[[Item], Outcome], items: Sequence[Item], work: float = 0
     ) -> list[Outcome]:
         """Run tasks on all threads. Together they are `work` of what `expect` announced."""
-        outcomes: list[Any] = [None] * len(items)
-        queue = iter(range(len(items)))
 
-        def drain() -> None:
-            for number in queue:
-                self.check()
-                outcomes[number] = task(items[number])
-                self._advance(work / len(items))
+        def tracked(item: Item) -> Outcome:
+            outcome = task(item)
+            self._advance(work / len(items))
+            return outcome
 
-        if min(self.plan.threads, len(items)) <= 1 or hasattr(self._local, "is_worker"):
-            drain()
-        else:
-            self._on_all_threads(drain)
-        return outcomes
-
-    def _on_all_threads(self, drain: Callable[[], None]) -> None:
-        def work() -> None:
-            self._local.is_worker = True
-            try:
-                drain()
-            except CancelledError:
-                pass
-            except BaseException:
-                self._stopping = True
-                raise
-
-        futures = []
-        try:
-            futures += [self._pool.submit(work) for _ in range(self.plan.threads)]
-            wait(futures)
-        except BaseException:  # Ctrl-C: nothing may still be writing when the caller cleans up
-            self._stopping = True
-            wait(futures)
-            raise
-        for future in futures:
-            future.result()
-
-    def check(self) -> None:
-        """Called by long tasks, so that they end when another has failed."""
-        if self._stopping:
-            raise CancelledError
+        return self.workers.each(tracked, items)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.session import Session
-from streameval.engine.spool import Spool, SpooledRows
-from streameval.formats.cloud import Cloud
+from streameval.engine.spool import Spool
+from streameval.engine.spooled_rows import SpooledRows
+from streameval.formats.cloud import Chunk, Cloud
 
 _GOLDEN = 0.6180339887498949
 
@@ -26,28 +28,41 @@ class Source:
         return Source(self.count, lambda *rows: change(self.read(*rows)), change(self.sample))
 
 
+@dataclass(frozen=True)
+class Run:
+    """Consecutive rows of a source."""
+
+    source: Source
+    start: int
+    stop: int
+
+    def read(self) -> Array:
+        return self.source.read(self.start, self.stop)
+
+
 def spans(count: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def runs_of(sources: Sequence[Source], length: int) -> list[Run]:
+    return [Run(source, *span) for source in sources for span in spans(source.count, length)]
 
 
 def surveyed(session: Session, count: int, read: Callable[[int, int], Array]) -> Source:
     return Source(count, read, _sample(session, count, read, session.plan.sample_step))
 
 
-def spooled(session: Session, spool: Spool, chunks: Iterable[Array]) -> Source:
+def decoded(session: Session, spool: Spool, chunks: Iterable[Chunk]) -> SpooledRows:
     """Keep a stream of points, so that slow formats are decoded only once."""
-    rows = SpooledRows(spool, 3)
-    for chunk in chunks:
-        session.check()
-        rows.append(chunk)
-    return surveyed(session, len(rows), rows.read)
+    return SpooledRows(spool, 3, session.workers.each(lambda chunk: spool.append(chunk()), chunks))
 
 
 def cloud_source(session: Session, spool: Spool, cloud: Cloud) -> Source:
     """A cloud's coordinates as stored."""
-    if cloud.count is None:
-        return spooled(session, spool, cloud.chunks(session.plan.chunk_points))
-    return surveyed(session, cloud.count, cloud.read)
+    if cloud.count is not None:
+        return surveyed(session, cloud.count, cloud.read)
+    rows = decoded(session, spool, cloud.chunks(session.plan.chunk_points))
+    return surveyed(session, len(rows), rows.read)
 
 
 def finite_sample(session: Session, sources: Sequence[Source], size: int) -> Array:
@@ -55,16 +70,23 @@ def finite_sample(session: Session, sources: Sequence[Source], size: int) -> Arr
     step = max(1, -(-sum(source.count for source in sources) // size))
     parts = [_sample(session, source.count, source.read, step) for source in sources]
     points = np.concatenate([np.empty((0, 3)), *parts])
-    return points[np.isfinite(points).all(axis=1)]
+    return points[are_finite(points)]
+
+
+def each_run(
+    session: Session, sources: Sequence[Source], visit: Callable[[Array], Any]
+) -> list[Any]:
+    return session.each(lambda run: visit(run.read()), runs_of(sources, session.plan.run_points))
 
 
 def count_finite(session: Session, sources: Sequence[Source]) -> int:
-    def count(job: tuple[Source, tuple[int, int]]) -> int:
-        finite = np.isfinite(job[0].read(*job[1]))
-        return int(np.count_nonzero(finite[:, 0] & finite[:, 1] & finite[:, 2]))
+    return sum(each_run(session, sources, lambda rows: int(np.count_nonzero(are_finite(rows)))))
 
-    size = session.plan.chunk_points
-    return sum(session.each(count, [(s, span) for s in sources for span in spans(s.count, size)]))
+
+def are_finite(points: Array) -> Array:
+    """Several times faster than `all` along the short axis."""
+    finite = np.isfinite(points)
+    return finite[:, 0] & finite[:, 1] & finite[:, 2]
 
 
 def _sample(session: Session, count: int, read: Callable[[int, int], Array], step: int) -> Array:
@@ -75,4 +97,4 @@ def _sample(session: Session, count: int, read: Callable[[int, int], Array], ste
         rows = strides * step + (strides * _GOLDEN % 1 * step).astype(np.int64) - span[0]
         return read(*span)[rows[(rows >= 0) & (rows < span[1] - span[0])]]
 
-    return np.concatenate(session.each(pick, spans(count, session.plan.chunk_points) or [(0, 0)]))
+    return np.concatenate(session.each(pick, spans(count, session.plan.run_points) or [(0, 0)]))

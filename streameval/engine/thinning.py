@@ -6,15 +6,16 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.session import Session
-from streameval.engine.sources import Source, spans, surveyed
-from streameval.engine.spool import SpooledRows
+from streameval.engine.sources import Source, are_finite, each_run, spans, surveyed
+from streameval.engine.spooled_rows import SpooledRows
 from streameval.engine.tiles import Tile, TileStore
 
 
 def voxel_means(session: Session, sources: Sequence[Source], voxel_size: float) -> Source:
     """The grid starts half a voxel below the cloud's lowest corner."""
     origin = _lowest_corner(session, sources) - voxel_size / 2
-    means = SpooledRows(session.spool(25 * sum(source.count for source in sources), 0.25), 3, float)
+    spool = session.spool(25 * sum(source.count for source in sources), 0.25)
+    means = SpooledRows(spool, 3, dtype=float)
 
     def cells(points: Array) -> Array:
         return np.floor((points - origin) / voxel_size)
@@ -42,12 +43,7 @@ def _merged(rows: Array) -> Array:
 
 
 def _lowest_corner(session: Session, sources: Sequence[Source]) -> Array:
-    def lowest(job: tuple[Source, tuple[int, int]]) -> Array:
-        columns = np.ascontiguousarray(job[0].read(*job[1]).T)
-        return columns.compress(np.isfinite(columns).all(axis=0), axis=1).min(
-            axis=1, initial=np.inf
-        )
+    def lowest(points: Array) -> Array:
+        return points.T.compress(are_finite(points), axis=1).min(axis=1, initial=np.inf)
 
-    size = session.plan.chunk_points
-    corners = session.each(lowest, [(s, span) for s in sources for span in spans(s.count, size)])
-    return np.min([np.full(3, np.finfo(float).max), *corners], axis=0)
+    return np.min([np.full(3, np.finfo(float).max), *each_run(session, sources, lowest)], axis=0)

@@ -10,7 +10,7 @@ from streameval.aliases import Array
 from streameval.engine.budget import THREAD_BYTES, require_memory
 from streameval.engine.partition import Partition
 from streameval.engine.session import Session
-from streameval.engine.sources import Source, spans
+from streameval.engine.sources import Run, Source, runs_of, spans
 from streameval.engine.spool import ALIGNMENT, Block, Spool
 
 _LEAST_PIECE = 64  # rows that a run gives a tile on average, even from a shuffled file
@@ -25,13 +25,6 @@ class Tile:
     first: int
     count: int
     whole: bool
-
-
-@dataclass(frozen=True)
-class Run:
-    source: Source
-    start: int
-    stop: int
 
 
 class TileStore:
@@ -93,7 +86,7 @@ class TileStore:
 
     def reread(self, run: Run) -> tuple[Array, Array]:
         """A run's rows in input order, and which of them each kept row is."""
-        rows = run.source.read(run.start, run.stop)
+        rows = run.read()
         order = np.empty(len(rows), np.uint32)
         starts = self.partition.sort(self._keys(rows), np.arange(len(rows), dtype=np.uint32), order)
         return rows, order[: starts[-2]]
@@ -101,16 +94,15 @@ class TileStore:
     def _plan_runs(self, sources: Sequence[Source], row_bytes: int) -> list[Run]:
         plan = self._session.plan
         longest = THREAD_BYTES // (_WORKING_COPIES * row_bytes + 8)
-        length = min(max(plan.chunk_points, _LEAST_PIECE * len(self.partition)), longest)
-        runs = [Run(source, *span) for source in sources for span in spans(source.count, length)]
+        length = min(max(plan.run_points, _LEAST_PIECE * len(self.partition)), longest)
+        runs = runs_of(sources, length)
         directory = 4 * len(runs) * len(self.partition)
         total = sum(source.count for source in sources)
         require_memory(plan.memory, 16 * directory, f" for {total:,} points")
         return runs
 
     def _keep(self, number: int) -> Block:
-        run = self.runs[number]
-        rows = run.source.read(run.start, run.stop)
+        rows = self.runs[number].read()
         block, blank = self._spool.reserve(rows.shape, rows.dtype)
         out = np.empty_like(rows) if blank is None else blank
         self._starts[:, number] = self.partition.sort(self._keys(rows), rows, out)

@@ -12,7 +12,7 @@ from streameval.engine import voxel_kernels as kernels
 from streameval.engine.leaves import padded
 from streameval.engine.session import Session
 from streameval.engine.sources import surveyed
-from streameval.engine.spool import SpooledRows
+from streameval.engine.spooled_rows import SpooledRows
 from streameval.engine.states import outcomes
 from streameval.engine.tiles import Tile, TileStore
 from streameval.engine.tree import Tree

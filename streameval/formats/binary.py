@@ -1,6 +1,7 @@
 """Fixed-size binary rows, read from any position, and numpy's own files."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError, blaming
 from streameval.formats.files import file_size
+
+_MOST_HELD = 8 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,14 @@ class RowFile:
             if file.readinto(data.data) < len(data):
                 raise InputError(self.path, "was shortened while being read")
         return np.ndarray((stop - start, *self.shape[1:]), self.dtype, data.data)
+
+    def narrowed(self, start: int, stop: int, pick: Callable[[Array], Array]) -> Array:
+        """What `pick` keeps of some rows, without holding them all if they are wide."""
+        step = max(1, _MOST_HELD // self.row_bytes)
+        if stop - start <= step:
+            return pick(self[start:stop])
+        firsts = range(start, stop, step)
+        return np.concatenate([pick(self[at : min(at + step, stop)]).copy() for at in firsts])
 
 
 def open_npy(path: FilePath) -> RowFile:

@@ -1,7 +1,8 @@
 """What every cloud reader provides."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from streameval.errors import InputError
 from streameval.formats.binary import RowFile, numeric, open_npy
 from streameval.formats.files import file_size, read_bytes
 from streameval.formats.units import Unit
+
+# Finishes decoding some points. Chunks are made in file order, but can be called on any thread.
+Chunk = Callable[[], Array]
 
 
 class Cloud:
@@ -24,11 +28,11 @@ class Cloud:
     world_from_cloud: Array | None = None  # 4×4, in the file's units
     station: Array | None = None  # the scanner's position in the world frame
 
-    def chunks(self, size: int) -> Iterator[Array]:
+    def chunks(self, size: int) -> Iterator[Chunk]:
         """(n, 3) real coordinates as stored, in file order, in pieces of about `size` at most."""
         assert self.count is not None
         for start in range(0, self.count, size):
-            yield self.read(start, min(start + size, self.count))
+            yield partial(self.read, start, min(start + size, self.count))
 
     def read(self, start: int, stop: int) -> Array:
         """Rows `start:stop`, from any thread. The result may be a view: do not write to it."""
@@ -55,7 +59,9 @@ class ArrayCloud(Cloud):
         self.count = shape[0]
 
     def read(self, start: int, stop: int) -> Array:
-        return self._rows[start:stop][:, :3]
+        if isinstance(self._rows, RowFile):
+            return self._rows.narrowed(start, stop, lambda rows: rows[:, :3])
+        return self._rows[start:stop, :3]
 
 
 def open_npy_cloud(path: FilePath) -> list[Cloud]:

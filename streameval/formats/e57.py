@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming, needing
-from streameval.formats.cloud import Cloud
+from streameval.formats.cloud import Chunk, Cloud
 from streameval.formats.files import read_bytes
 from streameval.formats.units import METRE
 from streameval.geometry.rotations import matrices_from_quaternions
@@ -49,7 +50,7 @@ class E57Scan(Cloud):
         if header.node.isDefined("pose"):
             self.placed(_pose(header.node["pose"], f"{path}: the pose of scan {number + 1}"))
 
-    def chunks(self, size: int) -> Iterator[Array]:
+    def chunks(self, size: int) -> Iterator[Chunk]:
         with _opened(self.name) as file:
             header = file.get_header(self._number)
             if not header.point_count:
@@ -57,10 +58,13 @@ class E57Scan(Cloud):
             columns, buffers = file.make_buffers(self._fields + self._states, size)
             with closing(header.points.reader(buffers)) as reader:
                 while count := reader.read():
-                    points = np.stack([columns[name][:count] for name in self._fields], axis=1)
-                    for state in self._states:
-                        points = points.compress(columns[state][:count] == 0, axis=0)
-                    yield _cartesian(*points.T) if self._spherical else points
+                    yield partial(self._valid, {k: v[:count].copy() for k, v in columns.items()})
+
+    def _valid(self, columns: dict[str, Array]) -> Array:
+        points = np.stack([columns[name] for name in self._fields], axis=1)
+        for state in self._states:
+            points = points.compress(columns[state] == 0, axis=0)
+        return _cartesian(*points.T) if self._spherical else points
 
 
 def _pose(node: Any, name: str) -> Array:

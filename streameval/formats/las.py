@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import laspy
@@ -9,8 +10,9 @@ import numpy as np
 
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError, blaming
-from streameval.formats.cloud import Cloud
-from streameval.formats.files import file_size, read_bytes
+from streameval.formats.binary import RowFile
+from streameval.formats.cloud import Chunk, Cloud
+from streameval.formats.files import read_bytes
 from streameval.formats.units import DEGREE, METRES_PER, Unit
 
 _POINTWISE_COMPRESSOR = b"\x01\x00"
@@ -34,22 +36,39 @@ class LasCloud(Cloud):
             codecs = header.vlrs.get("LasZipVlr")
             if codecs and codecs[0].record_data.startswith(_POINTWISE_COMPRESSOR):
                 raise InputError(path, "was compressed by LASzip 1.x; recompress it with laszip")
-            room = (file_size(path) - header.offset_to_point_data) // header.point_format.size
-            if not header.are_points_compressed and room < header.point_count:
-                raise self._truncated(header.point_count, max(room, 0))
+            self._scales, self._offsets, self._points = (
+                header.scales,
+                header.offsets,
+                header.point_count,
+            )
             self.horizontal, self.vertical = _stated_units(header)
+            if not header.are_points_compressed:
+                record = header.point_format.dtype()
+                self._rows = RowFile(path, header.offset_to_point_data, (self._points,), record)
+                self.count = self._points
 
-    def chunks(self, size: int) -> Iterator[Array]:
+    def read(self, start: int, stop: int) -> Array:
+        return self._rows.narrowed(start, stop, self._scaled)
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return self._decompressed(size) if self.count is None else super().chunks(size)
+
+    def _decompressed(self, size: int) -> Iterator[Chunk]:
+        found = 0
         with self._reader() as reader:
-            header, found = reader.header, 0
             for records in reader.chunk_iterator(2 * size):  # enough LAZ chunks for its threads
-                points = np.empty((len(records), 3))
-                for axis, name in enumerate("XYZ"):
-                    points[:, axis] = records[name] * header.scales[axis] + header.offsets[axis]
-                found += len(points)
-                yield points
-            if found < header.point_count:
-                raise self._truncated(header.point_count, found)
+                found += len(records)
+                yield partial(self._scaled, records.array)
+        if found < self._points:
+            cause = f"is truncated: the header promises {self._points:,} points, found {found:,}"
+            raise InputError(self.name, cause)
+
+    def _scaled(self, records: Array) -> Array:
+        points = np.empty((len(records), 3))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for axis, name in enumerate("XYZ"):
+                points[:, axis] = records[name] * self._scales[axis] + self._offsets[axis]
+        return points
 
     @contextmanager
     def _reader(self) -> Iterator[Any]:
@@ -64,10 +83,6 @@ class LasCloud(Cloud):
             if type(error).__name__ != "PanicException":  # lazrs does not export this class
                 raise
             raise InputError(self.name, f"is damaged ({error})") from error
-
-    def _truncated(self, promised: int, found: int) -> InputError:
-        cause = f"is truncated: the header promises {promised:,} points, found {found:,}"
-        return InputError(self.name, cause)
 
 
 def _stated_units(header: Any) -> tuple[Unit | None, Unit | None]:

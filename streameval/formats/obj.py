@@ -3,14 +3,15 @@
 import codecs
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.cloud import Cloud, fan_triangles, ramps
+from streameval.formats.cloud import Chunk, Cloud, fan_triangles, ramps
 from streameval.formats.files import file_size, read_bytes
-from streameval.formats.tokens import Rows, TextCursor
+from streameval.formats.tokens import Lines, Rows, TextCursor
 
 _BLOCK_BYTES = 1 << 22
 
@@ -26,16 +27,16 @@ class ObjCloud(Cloud):
             raise InputError(path, "is not an OBJ file in UTF-8, or has no vertices")
         self.faces = self._has_line(b"f", backwards=True)
 
-    def chunks(self, size: int) -> Iterator[Array]:
-        for rows, keywords in self._statements():
-            yield rows.columns([1, 2, 3], np.flatnonzero(keywords == ord("v")))
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return (partial(_vertices, lines) for lines in self._blocks())
 
     def triangles(self, size: int) -> Iterator[Array]:
         earlier = 0
-        for rows, keywords in self._statements():
-            defined = earlier + np.cumsum(keywords == ord("v"))
-            earlier = defined[-1]
-            faces = np.flatnonzero(keywords == ord("f"))
+        for lines in self._blocks():
+            rows = lines.rows()
+            defined = earlier + np.cumsum(_begin_with(rows, "v"))
+            earlier = defined.max(initial=earlier)
+            faces = np.flatnonzero(_begin_with(rows, "f"))
             lengths = rows.widths[faces] - 1
             owners = np.repeat(faces, lengths)
             numbers = rows.columns(1 + ramps(lengths)[:, None], owners)[:, 0]
@@ -44,10 +45,9 @@ class ObjCloud(Cloud):
             corners = np.where(numbers < 0, defined[owners] + numbers, numbers - 1)
             yield fan_triangles(corners.astype(np.int64), lengths)
 
-    def _statements(self) -> Iterator[tuple[Rows, Array]]:
+    def _blocks(self) -> Iterator[Lines]:
         start = 3 * (read_bytes(self.name, 3) == codecs.BOM_UTF8)
-        for rows in TextCursor(self.name, start, slashes=True).rows():
-            yield rows, rows.kinds[rows.starts[:-1]]
+        return TextCursor(self.name, start, slashes=True).blocks()
 
     def _has_line(self, keyword: bytes, backwards: bool) -> bool:
         line = re.compile(rb"[\r\n\xbf][ \t]*" + keyword + rb"[ \t]")
@@ -57,3 +57,12 @@ class ObjCloud(Cloud):
             for start in (reversed(starts) if backwards else starts)
         )
         return any(keyword in block and line.search(block) for block in blocks)
+
+
+def _vertices(lines: Lines) -> Array:
+    rows = lines.rows()
+    return rows.columns([1, 2, 3], np.flatnonzero(_begin_with(rows, "v")))
+
+
+def _begin_with(rows: Rows, keyword: str) -> Array:
+    return rows.kinds[rows.starts[:-1]] == ord(keyword)

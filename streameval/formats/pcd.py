@@ -4,16 +4,17 @@ import math
 import re
 import struct
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming
 from streameval.formats.binary import RowFile
-from streameval.formats.cloud import Cloud, as_declared, coordinates
+from streameval.formats.cloud import Chunk, Cloud, as_declared, coordinates
 from streameval.formats.files import file_size, read_bytes
 from streameval.formats.lzf import LzfStream
-from streameval.formats.tokens import TextCursor
+from streameval.formats.tokens import Lines, TextCursor
 
 _LARGEST_ROW = 1 << 16
 
@@ -56,19 +57,23 @@ class PcdCloud(Cloud):
             raise InputError(path, f"has the unknown PCD encoding {self._encoding!r}")
 
     def read(self, start: int, stop: int) -> Array:
-        return coordinates(self._rows[start:stop], "xyz")
+        return self._rows.narrowed(start, stop, lambda records: coordinates(records, "xyz"))
 
-    def chunks(self, size: int) -> Iterator[Array]:
+    def chunks(self, size: int) -> Iterator[Chunk]:
         if self._encoding == "binary":
             yield from super().chunks(size)
         elif self._encoding == "ascii":
-            for rows in TextCursor(self.name, self._offset).rows(self._points, "points"):
-                rows.require(rows.widths == self._width, f"{self._width} values")
-                yield as_declared(rows.columns(self._columns), self._kinds)
+            for lines in TextCursor(self.name, self._offset).blocks(self._points, "points"):
+                yield partial(self._parsed, lines)
         elif self._points:
             yield from self._decompressed(size)
 
-    def _decompressed(self, size: int) -> Iterator[Array]:
+    def _parsed(self, lines: Lines) -> Array:
+        rows = lines.rows()
+        rows.require(rows.widths == self._width, f"{self._width} values")
+        return as_declared(rows.columns(self._columns), self._kinds)
+
+    def _decompressed(self, size: int) -> Iterator[Chunk]:
         """One compressed block holds field after field, so each axis gets its own stream."""
         sizes = read_bytes(self.name, 8, self._offset).ljust(8, b"\xff")
         packed, unpacked = struct.unpack("<II", sizes)
@@ -82,7 +87,7 @@ class PcdCloud(Cloud):
             count = min(size, self._points - first)
             axes = zip(self._starts, self._kinds, strict=True)
             columns = [streams[at].read(count * kind.itemsize).view(kind) for at, kind in axes]
-            yield np.stack(columns, axis=1)
+            yield partial(np.stack, columns, axis=1)
 
 
 def _read_header(path: str) -> tuple[dict[str, list[str]], int]:

@@ -1,17 +1,18 @@
 """Reading PLY clouds and meshes."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError
 from streameval.formats.binary import RowFile
-from streameval.formats.cloud import Cloud, as_declared, coordinates, fan_triangles, ramps
+from streameval.formats.cloud import Chunk, Cloud, as_declared, coordinates, fan_triangles, ramps
 from streameval.formats.files import file_size
 from streameval.formats.ply_header import Element, read_header
 from streameval.formats.ply_lists import BinaryCursor
-from streameval.formats.tokens import Rows, TextCursor
+from streameval.formats.tokens import Lines, Rows, TextCursor
 
 _CORNERS = ("vertex_indices", "vertex_index")
 
@@ -44,27 +45,22 @@ class PlyCloud(Cloud):
             self.count = vertices.count
 
     def read(self, start: int, stop: int) -> Array:
-        return coordinates(self._rows[start:stop], [str(axis) for axis in self._axes])
+        return self._rows.narrowed(start, stop, self._coordinates)
 
-    def chunks(self, size: int) -> Iterator[Array]:
+    def chunks(self, size: int) -> Iterator[Chunk]:
         vertices, start = self._vertices, self._start_of(self._vertices)
         if self.count is not None:
             yield from super().chunks(size)
         elif self._header.text:
-            kinds = [vertices.properties[axis].kind for axis in self._axes]
-            cursor = TextCursor(self.name, start)
-            for rows in cursor.rows(vertices.count, "vertices"):
-                if not vertices.has_lists:
-                    width = len(vertices.properties)
-                    rows.require(rows.widths == width, f"{width} values")
-                columns = [_text_column(rows, vertices, axis) for axis in self._axes]
-                yield as_declared(rows.columns(np.stack(columns, axis=-1)), kinds)
-            self._passed(vertices, cursor.offset)
+            text = TextCursor(self.name, start)
+            for lines in text.blocks(vertices.count, "vertices"):
+                yield partial(self._parsed, lines)
+            self._passed(vertices, text.offset)
         else:
             record = self._record(sorted(self._axes))
             binary = BinaryCursor(self.name, start, self._header.big_endian)
             for packed, _ in binary.rows(vertices, self._axes, size):
-                yield coordinates(packed.view(record), [str(axis) for axis in self._axes])
+                yield partial(self._coordinates, packed.view(record))
             self._passed(vertices, binary.offset)
 
     def triangles(self, size: int) -> Iterator[Array]:
@@ -79,7 +75,8 @@ class PlyCloud(Cloud):
         """The items of one list property end to end, and each row's number of them."""
         start = self._start_of(element)
         if self._header.text:
-            for rows in TextCursor(self.name, start).rows(element.count, "faces"):
+            for lines in TextCursor(self.name, start).blocks(element.count, "faces"):
+                rows = lines.rows()
                 column = _text_column(rows, element, position)
                 lengths = _text_lengths(rows, column)
                 owners = np.repeat(np.arange(len(rows)), lengths)
@@ -89,6 +86,17 @@ class PlyCloud(Cloud):
             binary = BinaryCursor(self.name, start, self._header.big_endian)
             for packed, lengths in binary.rows(element, [position], size):
                 yield _indices(packed.view(element.properties[position].kind)), lengths
+
+    def _parsed(self, lines: Lines) -> Array:
+        rows, vertices = lines.rows(), self._vertices
+        if not vertices.has_lists:
+            width = len(vertices.properties)
+            rows.require(rows.widths == width, f"{width} values")
+        columns = np.stack([_text_column(rows, vertices, axis) for axis in self._axes], axis=-1)
+        return as_declared(rows.columns(columns), [vertices.properties[p].kind for p in self._axes])
+
+    def _coordinates(self, records: Array) -> Array:
+        return coordinates(records, [str(axis) for axis in self._axes])
 
     def _record(self, positions: range | list[int]) -> np.dtype[np.void]:
         return np.dtype([(str(p), self._vertices.properties[p].kind) for p in positions])

@@ -2,15 +2,18 @@
 
 import codecs
 from collections.abc import Iterator
+from copy import copy
+from functools import partial
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.cloud import Cloud
+from streameval.formats.cloud import Chunk, Cloud
 from streameval.formats.files import file_size, read_bytes
 from streameval.formats.table import find_layout
-from streameval.formats.tokens import NUMBER, TextCursor
+from streameval.formats.token_kernels import NUMBER
+from streameval.formats.tokens import Lines, TextCursor
 from streameval.geometry.transforms import affine_matrix
 
 _HEADER_WIDTHS = [1, 1, 3, 3, 3, 3, 4, 4, 4, 4]  # columns, rows, scanner position and axes, matrix
@@ -18,18 +21,25 @@ _HEADER_WIDTHS = [1, 1, 3, 3, 3, 3, 4, 4, 4, 4]  # columns, rows, scanner positi
 
 class PtxScan(Cloud):
     def __init__(self, path: str, cursor: TextCursor, header: Array) -> None:
-        self.name, self._cursor = path, cursor.copy()
+        self.name, self._cursor = path, copy(cursor)
         self.rows = int(header[0]) * int(header[1])
         # The matrix multiplies row vectors.
         self.placed(affine_matrix(header[14:].reshape(4, 4).T, f"{path}: a scan's matrix"))
         if header[2:5].any():  # exporters that register the points keep the position here
             self.station = header[2:5]
 
-    def chunks(self, size: int) -> Iterator[Array]:
-        for rows in self._cursor.copy().rows(self.rows, "points"):
-            rows.require(np.isin(rows.widths, (3, 4, 7, 10)), "x y z intensity [r g b]")
-            points = rows.columns([0, 1, 2])
-            yield points[(points[:, 0] != 0) | (points[:, 1] != 0) | (points[:, 2] != 0)]
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return (
+            partial(_returns, lines) for lines in copy(self._cursor).blocks(self.rows, "points")
+        )
+
+
+def _returns(lines: Lines) -> Array:
+    """A beam that hit nothing is stored as 0 0 0."""
+    rows = lines.rows()
+    rows.require(np.isin(rows.widths, (3, 4, 7, 10), kind="sort"), "x y z intensity [r g b]")
+    points = rows.columns([0, 1, 2])
+    return points.compress((points[:, 0] != 0) | (points[:, 1] != 0) | (points[:, 2] != 0), axis=0)
 
 
 def open_ptx(path: str) -> list[Cloud]:
@@ -37,7 +47,7 @@ def open_ptx(path: str) -> list[Cloud]:
     start = 3 * (read_bytes(path, 3) == codecs.BOM_UTF8)
     cursor = TextCursor(path, start, layout.dialect if layout else None)
     scans: list[Cloud] = []
-    while cursor.copy().next_rows(1) is not None:
+    while not cursor.at_end():
         scan = PtxScan(path, cursor, _read_header(path, cursor))
         cursor.skip(scan.rows, "points")
         scans.append(scan)
@@ -49,7 +59,7 @@ def open_ptx(path: str) -> list[Cloud]:
 def _read_header(path: str, cursor: TextCursor) -> Array:
     values: list[float] = []
     for width in _HEADER_WIDTHS:
-        (row,) = cursor.rows(1, "more header line")
+        row = cursor.row("more header line")
         numbers = row.values[: row.starts[1]][row.kinds[: row.starts[1]] == NUMBER]
         valid = len(numbers) == width and np.isfinite(numbers).all()
         valid = valid and (width > 1 or 0 <= numbers[0] <= file_size(path))

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-
-import numpy as np
+from copy import copy
+from functools import partial
 
 from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.cloud import Cloud
+from streameval.formats.cloud import Chunk, Cloud
 from streameval.formats.files import suffix
 from streameval.formats.table import Layout, find_layout
-from streameval.formats.tokens import TextCursor
+from streameval.formats.tokens import Lines, Rows, TextCursor
 from streameval.formats.units import DEGREE, METRES_PER, Unit
 
 _AXIS_NAMES = [
@@ -43,24 +43,33 @@ class XyzCloud(Cloud):
         if names and names[0].startswith("lon"):
             self.horizontal = DEGREE
 
-    def chunks(self, size: int) -> Iterator[Array]:
+    def chunks(self, size: int) -> Iterator[Chunk]:
         layout = self._layout
         last = layout.preamble[-1].strip(" \t,;") if layout.preamble else ""
         counted = suffix(self.name) == ".pts" and re.fullmatch(r"[0-9]{1,18}", last)
-        promised, found, width = float(last) if counted else 0.0, 0, None
-        for rows in TextCursor(self.name, layout.offset, layout.dialect).rows():
-            # In a PTS file, each further scan begins with its own count.
-            is_count = (rows.widths == 1) & bool(counted)
-            promised += rows.columns([0], np.flatnonzero(is_count)).sum()
-            data = np.flatnonzero(~is_count)
-            # Without this, a missing value would move the next column into a coordinate.
-            width = width or rows.widths[0]
-            slack = bool(layout.dialect.separator)  # a trailing separator adds an empty cell
-            rows.require(abs(rows.widths[data] - width) <= slack, f"{width} values", data)
-            found += len(data)
-            yield rows.columns(self._columns, data)
-        if counted and found != promised:
-            raise InputError(self.name, f"promises {promised:,.0f} points, but has {found:,}")
+        count = int(last) if counted else None
+        cursor = TextCursor(self.name, layout.offset, layout.dialect)
+        width = copy(cursor).row("row").widths[0]
+        while True:
+            for lines in cursor.blocks(count, "points"):
+                yield partial(self._parsed, lines, width)
+            if cursor.at_end():
+                return
+            count = _next_count(cursor.row("count"), count)
+
+    def _parsed(self, lines: Lines, width: int) -> Array:
+        # Without this check, a missing value would move the next column into a coordinate.
+        rows, slack = lines.rows(), bool(self._layout.dialect.separator)  # one may trail
+        rows.require(abs(rows.widths - width) <= slack, f"{width} values")
+        return rows.columns(self._columns)
+
+
+def _next_count(row: Rows, before: int | None) -> int:
+    """In a PTS file, each further scan begins with its own number of points."""
+    counts = row.columns([0])[:, 0]
+    is_count = (row.widths == 1) & (counts >= 0) & (counts < 1e18)
+    row.require(is_count, f"the next scan's count, after the {before:,} points promised")
+    return int(counts[0])
 
 
 def _coordinate_columns(path: str, layout: Layout) -> tuple[list[int], list[str]]:

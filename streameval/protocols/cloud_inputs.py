@@ -105,16 +105,12 @@ def load(
     def place(part: Part) -> tuple[Source, Array]:
         matrix = part.world_from_stored if alignment is None else alignment @ part.world_from_stored
         if settings and spacing and part.cloud.faces:
-            return surface_source(
-                session, spool, part.cloud, matrix, spacing, settings.seed
-            ), np.eye(4)
+            samples = surface_source(session, spool, part.cloud, matrix, spacing, settings.seed)
+            return samples, np.eye(4)
         return cloud_source(session, spool, part.cloud), matrix
 
     sampled = spacing and any(part.cloud.faces for part in given.parts)
-    streams = sum(part.cloud.count is None for part in given.parts)
-    # Files that can only be read from start to end are read side by side.
-    parallel = streams > 1 and not sampled
-    placed = session.each(place, given.parts) if parallel else [place(p) for p in given.parts]
+    placed = [place(part) for part in given.parts]
     placed = placed or [(cloud_source(session, spool, ArrayCloud("", np.empty((0, 3)))), np.eye(4))]
     sources, matrices = zip(*placed, strict=True)
     return Placed(list(sources), list(matrices), spacing if sampled else None)

@@ -2,20 +2,24 @@
 
 import os
 import re
-from contextlib import suppress
-from typing import Any
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streameval.aliases import Array
 from streameval.datasets.eth3d import find_scans
+from streameval.engine.limits import thread_count
+from streameval.engine.workers import Workers
 from streameval.errors import InputError
 from streameval.formats import maps, trajectories
 from streameval.formats.binary import open_npy
-from streameval.formats.cloud import Cloud
+from streameval.formats.cloud import Chunk, Cloud
 from streameval.formats.clouds import READERS, open_clouds
 from streameval.formats.files import file_size, read_bytes, suffix
 from streameval.formats.table import find_layout
-from streameval.geometry.transforms import lengths, transformed
+from streameval.geometry.transforms import lengths
 from streameval.version import __version__
 
 _CHUNK_POINTS = 1 << 17
@@ -60,43 +64,58 @@ def _looks_like_poses(path: str) -> bool:
     return False
 
 
+class _Extent(NamedTuple):
+    points: int
+    dropped: int
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, cloud: Cloud, chunk: Chunk) -> Self:
+        points = chunk()
+        columns = np.array(points.T, float, order="C")
+        if (pose := cloud.world_from_cloud) is not None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                columns = pose[:3, :3] @ columns + pose[:3, 3:]
+        finite = np.isfinite(columns).all(axis=0)
+        columns = columns if finite.all() else columns.compress(finite, axis=1)
+        low, high = columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf)
+        return cls(columns.shape[1], len(points) - columns.shape[1], low, high)
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(
+            sum(part.points for part in parts),
+            sum(part.dropped for part in parts),
+            np.min([np.full(3, np.inf), *(part.low for part in parts)], axis=0),
+            np.max([np.full(3, -np.inf), *(part.high for part in parts)], axis=0),
+        )
+
+
 def _cloud(path: str) -> dict[str, Any]:
     clouds = open_clouds(find_scans(path), assumed=".ply")
-    low, high, finite, dropped = np.full(3, np.inf), np.full(3, -np.inf), [], 0
-    for cloud in clouds:
-        finite.append(0)
-        for chunk in cloud.chunks(_CHUNK_POINTS):
-            with np.errstate(invalid="ignore", over="ignore"):
-                if cloud.world_from_cloud is not None:
-                    chunk = transformed(cloud.world_from_cloud, chunk.astype(float))
-                columns = np.ascontiguousarray(chunk.T)
-                kept = np.isfinite(columns).all(axis=0)
-                columns = columns if kept.all() else columns.compress(kept, axis=1)
-            finite[-1], dropped = (
-                finite[-1] + columns.shape[1],
-                dropped + len(chunk) - columns.shape[1],
-            )
-            if columns.size:
-                low, high = (
-                    np.minimum(low, columns.min(axis=1)),
-                    np.maximum(high, columns.max(axis=1)),
-                )
+    with closing(Workers(thread_count(None))) as workers:
+        extents = [
+            _Extent.joined(workers.each(partial(_Extent.of, cloud), cloud.chunks(_CHUNK_POINTS)))
+            for cloud in clouds
+        ]
+    whole = _Extent.joined(extents)
     units = list(dict.fromkeys(map(_units, clouds)))
     details = {
-        "points": sum(finite),
-        "dropped": dropped,
-        "min": low.tolist() if sum(finite) else None,
-        "max": high.tolist() if sum(finite) else None,
+        "points": whole.points,
+        "dropped": whole.dropped,
+        "min": whole.low.tolist() if whole.points else None,
+        "max": whole.high.tolist() if whole.points else None,
         "units": units[0] if len(units) == 1 else " / ".join(map(str, units)) or None,
         "mesh": any(cloud.faces for cloud in clouds),
     }
     scans = [
         {
             "file": cloud.name,
-            "points": count,
+            "points": extent.points,
             "station": None if cloud.station is None else cloud.station.tolist(),
         }
-        for cloud, count in zip(clouds, finite, strict=True)
+        for cloud, extent in zip(clouds, extents, strict=True)
     ]
     return details | (
         {"scans": scans} if len(scans) > 1 or any(scan["station"] for scan in scans) else {}
