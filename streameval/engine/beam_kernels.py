@@ -4,7 +4,7 @@ Only `_meet` decides anything, in the official program's float32 arithmetic. The
 the beams worth testing, and errs on the side of too many.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from streameval.aliases import Array
 from streameval.engine.beam_index import BeamIndex, Triple, cell_along, direction_and_range, dot
 from streameval.engine.leaves import leaf_points
 from streameval.engine.states import COUNTS
-from streameval.engine.tree import DEPTH, children
+from streameval.engine.tree import DEPTH, Tree, children
 from streameval.jit import inlined, kernel
 from streameval.lanes import (
     LANES,
@@ -32,12 +32,19 @@ from streameval.lanes import (
     where,
 )
 
-# The scanner's `scan_from_world` (3×4), start radius, tangent of the half-angle, largest tolerance.
-Scanner = tuple[Array, Any, Any, Any]
 Four = tuple[Any, Any, Any, Any]
 _FEW_BEAMS = 40  # up to this many near sixteen points, each is tried on all of them
 _ROUNDING = 2e-6  # bounds the relative error of the float32 steps
 _STRETCH = 1.002  # bounds what a pose that counts as rigid can do to a length
+
+
+class Scanner(NamedTuple):
+    """All float32."""
+
+    scan_from_world: Array  # 3×4
+    start_radius: Any
+    tangent: Any  # of the beam's half-angle
+    reach: Any  # the largest tolerance
 
 
 @kernel
@@ -45,7 +52,7 @@ def near_children(
     nodes: Array, first: int, parents: Array, scanner: Scanner, index: BeamIndex, found: Array
 ) -> int:
     """List the children of `parents` that the sector's beams may matter to."""
-    count, pose = 0, scanner[0]
+    count, pose = 0, scanner.scan_from_world
     distance = abs(pose[0, 3]) + abs(pose[1, 3]) + abs(pose[2, 3])
     for position in range(len(parents)):
         a, b, c, d, e, f = children(nodes, first + parents[position])
@@ -76,13 +83,13 @@ def _near_balls(
         needed = where(wanted > 0, _range_needed(scanner, length, radius), 0)
         return bits((wanted > 0) & _are_reached(index, cells, needed))
     nearest, flags = _beam_by_beam(index, cells, (centre[0], centre[1], centre[2], radius * radius))
-    reach = 1.5 * radius + scanner[3] * (1 + _ROUNDING)
+    reach = 1.5 * radius + scanner.reach * (1 + _ROUNDING)
     return bits((wanted > 0) & ((flags > 0) | (nearest <= reach * reach) | (chord > 2)))
 
 
 @kernel
 def observe_tree(
-    tree: tuple[Array, Array, Array],
+    tree: Tree,
     scanner: Scanner,
     index: BeamIndex,
     squared_tolerances: Array,
@@ -91,7 +98,7 @@ def observe_tree(
     work: tuple[Array, Array],
 ) -> None:
     """Descend level by level to the leaves in sight, and merge in the states that they get."""
-    points, nodes, levels = tree
+    _, points, nodes, levels = tree
     lists[DEPTH % 2, 0], count = 0, 1
     for level in range(DEPTH - 1, -1, -1):
         parents = lists[(level + 1) % 2][:count]
@@ -101,7 +108,7 @@ def observe_tree(
         state = load(states, LANES * leaf)
         undecided = state >> 1  # nothing can improve on the first class
         if bits(undecided > 0):
-            point = _in_scanner_frame(scanner[0], leaf_points(points, leaf))
+            point = _in_scanner_frame(scanner.scan_from_world, leaf_points(points, leaf))
             found = _try_leaf(point, undecided, scanner, index, squared_tolerances, work)
             merged = minimum(state | COUNTS, found | COUNTS) ^ COUNTS | (state | found) & COUNTS
             store(states, LANES * leaf, merged)
@@ -152,10 +159,8 @@ def _shared(cells: Four, wanted: Lanes) -> Four:
 @inlined
 def _stretch(index: BeamIndex, row: int, cells: Four) -> tuple[Any, Any]:
     """The beams of one row of a range of cells."""
-    starts, first = index.starts, row * index.columns
-    return np.int64(starts[np.uint64(first + cells[2])]), np.int64(
-        starts[np.uint64(first + cells[3])]
-    )
+    left, right = row * index.columns + cells[2], row * index.columns + cells[3]
+    return np.int64(index.starts[np.uint64(left)]), np.int64(index.starts[np.uint64(right)])
 
 
 @inlined
@@ -190,10 +195,8 @@ def _beam_by_beam(index: BeamIndex, cells: Four, balls: Four) -> tuple[Lanes, La
     for row in range(cells[0], cells[1] + 1):
         start, stop = _stretch(index, row, cells)
         for n in range(np.uint64(start), np.uint64(stop)):
-            end, unit = (
-                (beams[0, n], beams[1, n], beams[2, n]),
-                (beams[3, n], beams[4, n], beams[5, n]),
-            )
+            end = beams[0, n], beams[1, n], beams[2, n]
+            unit = beams[3, n], beams[4, n], beams[5, n]
             distances, in_front = _meet(end, unit, beams[6, n], balls)
             nearest, flags = minimum(distances, nearest), where(in_front, COUNTS, flags)
     return nearest, flags
@@ -259,13 +262,13 @@ def _in_scanner_frame(pose: Array, point: Triple) -> Triple:
 
 @inlined
 def _beam_radius(scanner: Scanner, length: Lanes) -> Lanes:
-    return scanner[1] + length * scanner[2]
+    return scanner.start_radius + length * scanner.tangent
 
 
 @inlined
 def _range_needed(scanner: Scanner, length: Lanes, radius: Lanes) -> Lanes:
     """A shorter beam neither passes a ball nor ends within the largest tolerance of it."""
-    return maximum(length * (1 - 5 * _ROUNDING) - radius - scanner[3] * (1 + _ROUNDING), 0)
+    return maximum(length * (1 - 5 * _ROUNDING) - radius - scanner.reach * (1 + _ROUNDING), 0)
 
 
 @inlined

@@ -63,7 +63,8 @@ class BeamStates:
                 spool.clear()
                 size = min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
                 store = TileStore(session, [scan.source], size, directions, spool)
-                task = partial(self._observe_sector, store, (scan.scan_from_world, *self._beam))
+                scanner = Scanner(scan.scan_from_world, *self._beam)
+                task = partial(self._observe_sector, store, scanner)
                 session.each(task, _interleaved(store.tiles, session.plan.threads), store.count)
 
     def _observe_sector(self, store: TileStore, scanner: Scanner, sector: Tile) -> None:
@@ -79,10 +80,8 @@ class BeamStates:
             number = next((n for n in waiting if not self._locks[n].locked()), waiting[0])
             waiting.remove(number)
             with self._locks[number]:
-                tree = self._forest.tree(number).arrays
-                observe_tree(
-                    tree, scanner, index, self._squared_tolerances, self.of(number), lists, work
-                )
+                tree, states = self._forest.tree(number), self.of(number)
+                observe_tree(tree, scanner, index, self._squared_tolerances, states, lists, work)
 
 
 def _interleaved(sectors: list[Tile], threads: int) -> list[Tile]:

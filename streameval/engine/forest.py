@@ -10,7 +10,7 @@ from streameval.engine.session import Session
 from streameval.engine.sources import Source
 from streameval.engine.spool import Block
 from streameval.engine.tiles import Tile, TileStore
-from streameval.engine.tree import Tree
+from streameval.engine.tree import Tree, data_length
 
 _NUMBERS_PER_POINT = 3.5  # three coordinates, and a share of the boxes
 
@@ -26,9 +26,9 @@ class Forest:
         self._spool = session.spool(total * point_bytes + (1 << 16), share)
 
         def plant(tile: Tile) -> tuple[Block, Block, Array]:
-            tree, order = Tree.build(self.store.rows(tile))
-            kept_order = self._spool.append(order if ordered else order[:0])
-            return self._spool.append(tree.data), kept_order, tree.box.copy()
+            with self._spool.filling((data_length(tile.count),), self.dtype) as (block, data):
+                tree, order = Tree.build(self.store.rows(tile), data)
+            return block, self._spool.append(order if ordered else order[:0]), tree.box.copy()
 
         with session.scope():
             self.store = TileStore(session, sources)
@@ -40,7 +40,7 @@ class Forest:
         return len(self.tiles)
 
     def tree(self, number: int) -> Tree:
-        return Tree(self.tiles[number].count, self._spool.view(self._planted[number][0]))
+        return Tree.over(self.tiles[number].count, self._spool.view(self._planted[number][0]))
 
     def order(self, number: int) -> Array:
         return self._spool.view(self._planted[number][1])

@@ -30,12 +30,11 @@ from streameval.lanes import (
     where,
 )
 
-Arrays = tuple[Array, Array, Array]
 _ALL_LANES = (1 << LANES) - 1
 
 
 def nearest_distances(queries: Tree, forest: Forest) -> Array:
-    return np.sqrt(_search(queries, forest, np.empty(0, forest.dtype))[: queries.count])
+    return np.sqrt(_search(queries, forest, np.empty(0, forest.dtype))[: queries.size])
 
 
 def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) -> Array:
@@ -49,26 +48,25 @@ def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) ->
 
 def _search(queries: Tree, forest: Forest, limits: Array) -> Array:
     reach = limits[-1] if len(limits) else np.inf
-    bounds = np.full(padded(queries.count), reach, forest.dtype)
-    reaches = np.full(-(-queries.count // LANES**2), reach, forest.dtype)
+    bounds = np.full(padded(queries.size), reach, forest.dtype)
+    reaches = np.full(-(-queries.size // LANES**2), reach, forest.dtype)
     numbers, gaps = forest.nearest_first(queries.box)
-    own = queries.arrays
     # Points first meet the tile that they lie in, which spares them long searches in the others.
     for touching in (True, False):
         for number, gap in zip(numbers, gaps, strict=True):
             if gap >= reach or (touching and gap > 0):
                 break
-            reach = _search_tree(own, forest.tree(number).arrays, touching, limits, bounds, reaches)
+            reach = _search_tree(queries, forest.tree(number), touching, limits, bounds, reaches)
     return bounds
 
 
 @kernel
 def _search_tree(
-    queries: Arrays, tree: Arrays, touching: bool, limits: Array, bounds: Array, reaches: Array
+    queries: Tree, tree: Tree, touching: bool, limits: Array, bounds: Array, reaches: Array
 ) -> Any:
     """Lower `bounds`, and `reaches`, their maxima over 256 points. Returns the overall maximum."""
-    points, nodes, levels = queries
-    whole = child(tree[1], tree[2][DEPTH], 0)
+    _, points, nodes, levels = queries
+    whole = child(tree.nodes, tree.levels[DEPTH], 0)
     hint, reach = -1, bounds.dtype.type(0)
     for group in range(len(reaches)):
         gap = smallest(_gaps(_in_lanes(child(nodes, levels[1], group)), whole))
@@ -93,13 +91,13 @@ def _search_tree(
 
 @inlined
 def _search_packet(
-    tree: Arrays, packet: Any, box: Box, bound: Lanes, hint: int, limits: Array
+    tree: Tree, packet: Any, box: Box, bound: Lanes, hint: int, limits: Array
 ) -> tuple[Lanes, int]:
     """Search outwards from the leaf `hint`; return the new bounds and the last leaf that helped.
 
     `pending` is a stack of 16-bit masks: the children still to visit on each open level.
     """
-    points, nodes, levels = tree
+    _, points, nodes, levels = tree
     x, y, z = packet
     level, ceiling, node, pending = 0, -1, hint >> 4, 1 << (hint & 15)
     skipped, reach = hint & 15, largest(bound)
@@ -131,12 +129,11 @@ def _search_packet(
 
 
 @inlined
-def _closest_leaf(tree: Arrays, box: Box) -> int:
+def _closest_leaf(tree: Tree, box: Box) -> int:
     """A good first guess: always the child with the smallest gap."""
-    _, nodes, levels = tree
     node = 0
     for level in range(DEPTH - 1, -1, -1):
-        gaps = _gaps(children(nodes, levels[level] + node), box)
+        gaps = _gaps(children(tree.nodes, tree.levels[level] + node), box)
         node = LANES * node + first_lane(bits(gaps == smallest(gaps)))
     return node
 

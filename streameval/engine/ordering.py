@@ -87,9 +87,7 @@ def _hilbert(x: Lanes, y: Lanes, z: Lanes, levels: int) -> Lanes:
 @inlined
 def _reflect_or_swap(x: Lanes, other: Lanes, bit: int) -> tuple[Lanes, Lanes]:
     reflects, difference = (other & bit) > 0, (x ^ other) & (bit - 1)
-    return where(reflects, x ^ (bit - 1), x ^ difference), where(
-        reflects, other, other ^ difference
-    )
+    return x ^ where(reflects, bit - 1, difference), other ^ where(reflects, 0, difference)
 
 
 @inlined

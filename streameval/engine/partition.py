@@ -15,7 +15,7 @@ class Partition:
     def __init__(self, sample: Array, most: int) -> None:
         keys = np.array(sample[np.isfinite(sample[:, :3]).all(axis=1), :3], np.float64)
         room = min(2 * len(keys), 64 * (len(keys) // most + 64)) + 1
-        self._cuts, self._links = np.empty(room, sample.dtype), np.empty((room, 3), np.uint32)
+        self._cuts, self._links = np.empty(room, sample.dtype), np.empty((2, room), np.uint32)
         boxes = np.empty((room, 6), sample.dtype)
         boxes[0] = [np.finfo(sample.dtype).min] * 3 + [np.inf] * 3
         ranges, stack = np.empty((room, 2), np.int64), np.empty(room, np.int64)
@@ -57,7 +57,7 @@ def _build(
 ) -> int:
     """Depth first, so that regions with neighbouring numbers are neighbours.
 
-    A node's links are its axis, its lower child and, for a leaf, its region.
+    `links[0]` has four times each node's lower child, plus its axis; `links[1]` a leaf's region.
     """
     ranges[0, 0], ranges[0, 1], stack[0] = 0, len(keys), 0
     nodes, waiting, regions = 1, 1, 0
@@ -73,7 +73,7 @@ def _build(
                 cuts[node] = np.nextafter(cuts[node], boxes[0, 3])
                 below = _move_below(keys[first:stop], axis, cuts[node])
         if below == 0 or below == stop - first:
-            links[node, 0], links[node, 1], links[node, 2] = 0, node, regions
+            links[0, node], links[1, node] = 4 * node, regions
             cuts[node], leaves[regions] = np.nan, node  # no key gets past a leaf
             regions += 1
             continue
@@ -83,7 +83,7 @@ def _build(
         boxes[low, 3 + axis] = boxes[high, axis] = cuts[node]
         ranges[low, 0], ranges[low, 1] = first, first + below
         ranges[high, 0], ranges[high, 1] = first + below, stop
-        links[node, 0], links[node, 1] = axis, low
+        links[0, node] = 4 * low + axis
         stack[waiting], stack[waiting + 1] = high, low
         nodes, waiting = nodes + 2, waiting + 2
     return regions
@@ -140,16 +140,16 @@ def _descend(keys: Array, cuts: Array, links: Array, nowhere: int, batch: Array)
     """Take a batch down together, so that the processor can overlap the keys' steps."""
     for row in range(len(batch)):
         batch[row, 1] = 0
-    moving = True
-    while moving:
-        moving = False
+    before, reached = -1, 0  # sums of node numbers, which grow until every key is at a leaf
+    while reached > before:
+        before, reached = reached, 0
         for row in range(len(batch)):
-            node = batch[row, 1]
-            batch[row, 1] = links[node, 1] + (keys[row, links[node, 0]] >= cuts[node])
-            moving |= batch[row, 1] != node
+            link, cut = links[0, batch[row, 1]], cuts[batch[row, 1]]
+            batch[row, 1] = node = (link >> 2) + (keys[row, np.uint64(link & 3)] >= cut)
+            reached += node
     for row in range(len(batch)):
         finite = np.isfinite(keys[row, 0]) & np.isfinite(keys[row, 1]) & np.isfinite(keys[row, 2])
-        batch[row, 1] = links[batch[row, 1], 2] if finite else nowhere
+        batch[row, 1] = links[1, batch[row, 1]] if finite else nowhere
 
 
 @inlined

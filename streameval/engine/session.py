@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.engine.budget import Plan
 from streameval.engine.limits import peak_resident_bytes
-from streameval.engine.spool import ALIGNMENT, Spool
+from streameval.engine.spool import ALIGNMENT, Spool, aligned
 from streameval.engine.workers import Item, Outcome, Workers
 from streameval.errors import blaming
 from streameval.results import Progress, Record
@@ -34,11 +34,8 @@ class Session:
         self._phase, self._work_done, self._work_expected = "", 0.0, float("inf")
         # Pages cost nothing until touched, and later phases reuse those of earlier ones.
         with blaming("memory", "the budget cannot be reserved", MemoryError, ValueError):
-            arena = np.empty(plan.arena_bytes + ALIGNMENT, np.uint8)
-        self._free = arena[-arena.ctypes.data % ALIGNMENT :]
+            self._free = aligned((plan.arena_bytes,), np.uint8)
         self._spools, self._spilled = ExitStack(), 0
-        # Freeing one large block makes glibc keep smaller ones, instead of faulting each in anew.
-        np.empty(16 << 20, np.uint8)
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,8 @@ import math
 import mmap
 import tempfile
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -37,6 +38,16 @@ class Block:
     def size(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def is_spilled(self) -> bool:
+        return self.address >= 1 << _PLACE_BITS
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An empty array that starts a cache line: loads that straddle two take twice as long."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
 
 class Spool:
     """Safe for threads. The files have no names, so they vanish however the process ends."""
@@ -50,26 +61,23 @@ class Spool:
         self.clear()
 
     def append(self, array: Array) -> Block:
-        block, blank = self.reserve(array.shape, array.dtype)
-        if blank is None:
-            self.commit(block, np.ascontiguousarray(array))
+        block = self._reserve(array.shape, array.dtype)
+        if block.is_spilled:
+            self._write(block, np.ascontiguousarray(array))
         else:
-            blank[...] = array
+            self.view(block)[...] = array
         return block
 
-    def reserve(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Block, Array | None]:
-        """A new block and, if it is in memory, the array to fill; otherwise `commit` one."""
-        size = -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
-        with self._lock:
-            file = 0 if self._ends[0] + size <= len(self._memory) or not size else next(self._turns)
-            block = Block(file << _PLACE_BITS | self._ends[file], shape, dtype)
-            self._ends[file] += size
-            if not file:
-                return block, self.view(block)
-            self.spilled += size
-            if self._descriptors[file] < 0:
-                self._descriptors[file] = self._new_file()
-        return block, None
+    @contextmanager
+    def filling(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> Iterator[tuple[Block, Array]]:
+        """A new block and an array to fill it through, which saves a copy if it is in memory."""
+        block = self._reserve(shape, dtype)
+        array = aligned(shape, dtype) if block.is_spilled else self.view(block)
+        yield block, array
+        if block.is_spilled:
+            self._write(block, array)
 
     def view(self, block: Block) -> Array:
         """The block, writable. Drop it soon: a spilled one holds memory for as long as it lives."""
@@ -93,7 +101,19 @@ class Spool:
         self._memory = np.empty(0, np.uint8)
         self._files.close()
 
-    def commit(self, block: Block, array: Array) -> None:
+    def _reserve(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Block:
+        size = -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
+        with self._lock:
+            file = 0 if self._ends[0] + size <= len(self._memory) else next(self._turns)
+            block = Block(file << _PLACE_BITS | self._ends[file], shape, dtype)
+            self._ends[file] += size
+            if file:
+                self.spilled += size
+                if self._descriptors[file] < 0:
+                    self._descriptors[file] = self._new_file()
+        return block
+
+    def _write(self, block: Block, array: Array) -> None:
         file, place = divmod(block.address, 1 << _PLACE_BITS)
         try:
             write_at(self._descriptors[file], array.data, place)

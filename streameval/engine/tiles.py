@@ -103,11 +103,8 @@ class TileStore:
 
     def _keep(self, number: int) -> Block:
         rows = self.runs[number].read()
-        block, blank = self._spool.reserve(rows.shape, rows.dtype)
-        out = np.empty_like(rows) if blank is None else blank
-        self._starts[:, number] = self.partition.sort(self._keys(rows), rows, out)
-        if blank is None:
-            self._spool.commit(block, out)
+        with self._spool.filling(rows.shape, rows.dtype) as (block, out):
+            self._starts[:, number] = self.partition.sort(self._keys(rows), rows, out)
         return block
 
 

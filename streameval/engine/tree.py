@@ -4,15 +4,15 @@ The tree is implicit: child `c` of node `n` is number `16 n + c` on the level be
 the boxes of the leaves, and `levels[l]` is where level `l` starts, in nodes.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.leaves import Box, enclosing, leaf_points, pack, padded, unpack
 from streameval.engine.ordering import hilbert_order
+from streameval.engine.spool import aligned
 from streameval.jit import inlined, kernel
 from streameval.lanes import LANES, load
 
@@ -20,53 +20,44 @@ DEPTH = 4
 NODE = 6 * LANES  # numbers in a node: the boxes of its children, side by side
 
 
-@dataclass(frozen=True)
-class Tree:
-    count: int
-    data: Array  # the leaves, the nodes, and the box of the whole
+class Tree(NamedTuple):
+    size: int  # points, without those that fill the last leaf
+    points: Array  # in leaves
+    nodes: Array  # the last holds the box of the whole
+    levels: Array
 
     @classmethod
-    def build(cls, rows: Array) -> tuple["Tree", Array]:
-        """The tree, and which of `rows` each of its points is."""
-        size = 3 * padded(len(rows)) + NODE * int(_levels(len(rows))[-1])
-        tree = cls(len(rows), _aligned(size, rows.dtype))
+    def build(cls, rows: Array, data: Array | None = None) -> tuple["Tree", Array]:
+        """The tree, in `data` if that is given, and which of `rows` each of its points is."""
+        data = aligned((data_length(len(rows)),), rows.dtype) if data is None else data
+        tree = cls.over(len(rows), data)
         order = hilbert_order(rows, tree.points)
         pack(rows, order, tree.points)
         tree.nodes.reshape(-1, 2, NODE // 2)[:] = [[np.inf], [-np.inf]]  # empty boxes
-        _enclose(*tree.arrays)
+        _enclose(tree)
         return tree, order
 
-    @property
-    def points(self) -> Array:
-        return self.data[: 3 * padded(self.count)]
-
-    @property
-    def nodes(self) -> Array:
-        return self.data[3 * padded(self.count) :]
-
-    @property
-    def arrays(self) -> tuple[Array, Array, Array]:
-        """The tree as kernels take it."""
-        return self.points, self.nodes, _levels(self.count)
+    @classmethod
+    def over(cls, size: int, data: Array) -> "Tree":
+        split = 3 * padded(size)
+        return cls(size, data[:split], data[split:], _levels(size))
 
     @property
     def box(self) -> Array:
-        return self.data[-NODE::LANES]
+        return self.nodes[-NODE::LANES]
 
     def rows(self) -> Array:
-        return unpack(self.points, self.count)
+        return unpack(self.points, self.size)
+
+
+def data_length(size: int) -> int:
+    return 3 * padded(size) + NODE * int(_levels(size)[-1])
 
 
 @lru_cache(1 << 14)
 def _levels(count: int) -> Array:
     nodes = [-(-count // LANES ** (level + 2)) for level in range(DEPTH + 1)]
     return np.cumsum([0, *nodes])
-
-
-def _aligned(size: int, dtype: np.dtype[Any]) -> Array:
-    """Loads that straddle cache lines take twice as long."""
-    raw = np.empty(size + LANES, dtype)
-    return raw[-raw.ctypes.data % 64 // raw.itemsize :][:size]
 
 
 def as_nodes(boxes: Array) -> Array:
@@ -96,7 +87,8 @@ def _place(level_start: int, number: int) -> int:
 
 
 @kernel
-def _enclose(points: Array, nodes: Array, levels: Array) -> None:
+def _enclose(tree: Tree) -> None:
+    _, points, nodes, levels = tree
     for level in range(DEPTH + 1):
         count = levels[level] - levels[level - 1] if level else len(points) // (3 * LANES)
         for number in range(count):

@@ -61,18 +61,18 @@ class VoxelAccumulator:
             on_border = math.prod(sides) << self._state_bits
             if on_border >= 1 << 62 or max(sides) > _EXACT_IN_FLOAT32 or max(map(abs, box)) > 1e37:
                 # Strays make the box too large to number its voxels.
-                columns = self._cells(tree.rows(), shift), states[: tree.count], np.ones(tree.count)
+                columns = self._cells(tree.rows(), shift), states[: tree.size], np.ones(tree.size)
                 border.append(np.column_stack(columns).astype(np.float32))
                 continue
             kind = np.int32 if on_border < 1 << 30 else np.int64  # narrow keys sort twice as fast
             keys = np.empty(len(states), kind)
             layout = np.array([sides[1], sides[2], self._state_bits, on_border], kind)
             kernels.encode(tree.points, states, self._per_metre, shift, cells, layout, keys)
-            keys = keys[: tree.count]
+            keys = keys[: tree.size]
             keys.sort()
             inside = int(keys.searchsorted(layout[3]))
             self._finish(keys[:inside], 0)
-            records = np.empty((tree.count - inside, kernels.RECORD), np.float32)
+            records = np.empty((tree.size - inside, kernels.RECORD), np.float32)
             border.append(records[: kernels.decode(keys[inside:], cells[0], layout, records)])
 
     def tally(self) -> Tally:

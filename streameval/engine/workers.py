@@ -17,6 +17,8 @@ class Workers:
         self._pool = ThreadPoolExecutor(
             threads, initializer=setattr, initargs=(self._local, "is_worker", True)
         )
+        # Freeing one large block makes glibc keep smaller ones, instead of faulting each in anew.
+        bytes(16 << 20)
 
     def close(self) -> None:
         self._stopping = True

@@ -1,9 +1,11 @@
-"""PNG, through Pillow."""
+"""PNG, through Pillow, which is imported only when a picture is read or made."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError, blaming
@@ -14,7 +16,7 @@ MOST_PIXELS = 64_000_000
 
 def png_pixels(path: FilePath) -> int:
     """The number of pixels, from the header alone."""
-    with blaming(path, "not a readable PNG", Exception), Image.open(path, formats=["PNG"]) as image:
+    with _opened(path) as image:
         return image.width * image.height
 
 
@@ -23,7 +25,7 @@ def read_png(path: FilePath) -> Array:
     file_size(path)
     if png_pixels(path) > MOST_PIXELS:
         raise InputError(path, f"has more than the {MOST_PIXELS:,} pixels that a PNG may have")
-    with blaming(path, "not a readable PNG", Exception), Image.open(path, formats=["PNG"]) as image:
+    with _opened(path) as image:
         if image.mode in ("I;16", "L"):
             return np.asarray(image)
         colours = np.asarray(image.convert("RGB"))
@@ -34,6 +36,16 @@ def read_png(path: FilePath) -> Array:
 
 def png_bytes(pixels: Array) -> bytes:
     """From (height, width, 3) values between 0 and 255."""
+    from PIL import Image
+
     stream = io.BytesIO()
     Image.fromarray(pixels.astype(np.uint8)).save(stream, "PNG", compress_level=3)
     return stream.getvalue()
+
+
+@contextmanager
+def _opened(path: FilePath) -> Iterator[Any]:
+    from PIL import Image
+
+    with blaming(path, "not a readable PNG", Exception), Image.open(path, formats=["PNG"]) as image:
+        yield image
