@@ -151,3 +151,10 @@ def test_absurd_and_broken_meshes_are_refused(tmp_path):
         writers.write_mesh(tmp_path / "a.ply", vertices, corners)
         with pytest.raises(InputError, match=cause):
             evaluate_distance(tmp_path / "a.ply", np.eye(3))
+
+
+def test_tanks_and_temples_against_the_current_folder(room, monkeypatch):
+    options = {"protocol": "tanks-and-temples", "tau": 0.05}
+    expected = evaluate_distance(room.cloud, room.folder, **options).fscore
+    monkeypatch.chdir(room.folder)
+    assert evaluate_distance(room.cloud, ".", **options).fscore == expected

@@ -28,7 +28,8 @@ class Outputs:
             raise UsageError(f"{path} is named for two outputs")
         draft = self._drafts[final] = final.with_name(f".{os.urandom(8).hex()}.partial")
         with blaming(path):
-            final.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):  # if it is no folder, `touch` says so
+                final.parent.mkdir(parents=True)
             draft.touch(exist_ok=False)
         return draft
 

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import io
 import re
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _SAMPLE_ROWS = 40
 _NUMBER = r"[+-]?(?:(?:\d+(?:{0}\d+|\.)?|{0}\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
 _NUMBERS = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.I | re.A) for mark in ".,"}
 _ERROR_CELL = re.compile(rb"#(?<![^\r\n]#)(N/A|[A-Z/0]{3,}[!?])(?=[,;\t ][\t ]*[-+.\d])")
+_EMPTY_CELLS = re.compile(rb'\n[ \t,;|"]+(?=[#\n]|\Z)')
 _BRACKETS = re.compile(r"\s*[(\[（]([^)\]）]*)[)\]）]")
 
 
@@ -130,12 +132,11 @@ def read_columns(path: FilePath, layout: Layout, columns: list[int]) -> Array:
     refuse_error_cells(path, data, layout.offset)
     if dialect.decimal != ".":
         data = data.replace(b",", b".")
-    lines = data.splitlines()
-    filled = [line for line in lines if line.lstrip(b' \t,;|"')[:1] not in b"#"]
+    filled = _EMPTY_CELLS.sub(b"\n", data.replace(b"\r", b"\n"))
     every = len(columns) == layout.width  # then a longer row is a fault, which numpy reports
     try:
         values = np.loadtxt(
-            filled,
+            io.BytesIO(filled),
             delimiter=dialect.separator or None,
             quotechar='"',
             usecols=None if every else columns,
@@ -143,7 +144,7 @@ def read_columns(path: FilePath, layout: Layout, columns: list[int]) -> Array:
             encoding="latin-1",
         )
     except ValueError as error:
-        raise _first_fault(path, layout, lines, columns) from error
+        raise _first_fault(path, layout, data.splitlines(), columns) from error
     return values[:, columns] if every else values
 
 

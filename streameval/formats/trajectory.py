@@ -48,7 +48,7 @@ class Trajectory:
     def __getitem__(self, rows: Array | slice) -> "Trajectory":
         fields = "positions", "rotations", "times", "names", "groups"
         held = {name: getattr(self, name) for name in fields}
-        picked: Any = {name: values[rows] for name, values in held.items() if values is not None}
+        picked: Any = {name: _rows_of(it, rows) for name, it in held.items() if it is not None}
         return replace(self, **picked)
 
     @property
@@ -88,3 +88,8 @@ class Trajectory:
         if self.times is None or (np.diff(self.times) >= 0).all():
             return self
         return self[np.argsort(self.times, kind="stable")]
+
+
+def _rows_of(values: Array, rows: Array | slice) -> Array:
+    """`take` is several times faster than indexing."""
+    return values[rows] if isinstance(rows, slice) or rows.dtype == bool else values.take(rows, 0)

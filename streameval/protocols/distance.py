@@ -27,7 +27,7 @@ from streameval.protocols.diagnosis import cloud_warnings
 from streameval.protocols.point_files import FieldFile, write_points
 from streameval.protocols.previews import TopView
 from streameval.protocols.settings import DistanceSettings
-from streameval.results import Metric, Progress, Record, Result, harmonic_mean, headline, is_path
+from streameval.results import Metric, Progress, Record, Result, harmonic_mean, headline, name_of
 
 _SEARCH_WORK = 6
 
@@ -170,11 +170,11 @@ def _for_scene(settings: DistanceSettings, truth: Any) -> DistanceSettings:
     """Tanks and Temples takes its threshold from the scene's name, and its crop from beside it."""
     if settings.protocol == "plain":
         return settings
-    path = Path(truth if is_path(truth) else "array")
+    path = Path(name_of(truth, "truth"))
     if settings.tau is None and path.stem.lower() not in TAU:
-        raise UsageError(f"{path.stem} is none of {', '.join(TAU)}; give its threshold with --tau")
-    crop = path.with_suffix(".json")
-    found = str(crop) if is_path(truth) and crop.is_file() and not settings.crop_box else None
+        raise UsageError(f"{path} is none of {', '.join(TAU)}; give its threshold with --tau")
+    crop = path.parent / f"{path.stem}.json"
+    found = str(crop) if crop.is_file() and not settings.crop_box else None
     return settings.with_defaults(tau=TAU.get(path.stem.lower()), crop=found)
 
 

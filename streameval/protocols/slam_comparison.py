@@ -91,23 +91,25 @@ def compare(
     ours, theirs = _interpolated(ours, times), _interpolated(theirs, times)
     warnings = require_motion(ours, theirs)
     path = np.r_[0, np.cumsum(lengths(np.diff(theirs.positions, axis=0)))]
-    pairs = {
-        d: np.array([*_pairs(path.tolist(), d, official)], int).reshape(-1, 2) for d in DISTANCES
-    }
+    stretches = {distance: _Stretches(theirs, path, distance, official) for distance in DISTANCES}
     comparisons = {}
     for mode in "se3", "sim3":
-        matrix = umeyama(ours.positions, theirs.positions, with_scale=mode == "sim3")
-        scale = scale_of(matrix) if mode == "sim3" else 1.0
-        # The official program takes the quaternion from the scaled matrix.
-        turn = rotations.quaternions_from_matrices(matrix[:3, :3] / (1 if official else scale))
-        positions, turned = (
-            transformed(matrix, ours.positions),
-            rotations.product(turn, ours.rotations),
-        )
-        aligned = replace(ours, positions=positions, rotations=turned)
-        relative = {d: _relative_errors(aligned, theirs, path, *pairs[d].T) for d in DISTANCES}
+        aligned, scale = _aligned(ours, theirs, mode == "sim3", official)
+        relative = {distance: each.errors(aligned) for distance, each in stretches.items()}
         comparisons[mode] = Comparison(theirs, aligned, scale, relative)
     return comparisons, warnings
+
+
+def _aligned(
+    estimate: Trajectory, truth: Trajectory, with_scale: bool, official: bool
+) -> tuple[Trajectory, float]:
+    matrix = umeyama(estimate.positions, truth.positions, with_scale)
+    scale = scale_of(matrix) if with_scale else 1.0
+    # The official program takes the quaternion from the scaled matrix.
+    turn = rotations.quaternions_from_matrices(matrix[:3, :3] / (1 if official else scale))
+    positions = transformed(matrix, estimate.positions)
+    turned = rotations.product(turn, estimate.rotations)
+    return replace(estimate, positions=positions, rotations=turned), scale
 
 
 def _read(source: Any, role: str, official: bool) -> Trajectory:
@@ -144,28 +146,44 @@ def _interpolated(poses: Trajectory, times: Array) -> Trajectory:
     return Trajectory(poses.name, positions, turns, times)
 
 
-def _pairs(path: list[float], distance: float, official: bool) -> Iterator[tuple[int, int]]:
-    """Images about `distance` apart. Official arithmetic stalls where the truth stands still."""
-    j = 0
-    for i, start in enumerate(path):
+class _Stretches:
+    """The pairs of images that are one distance apart along the true path."""
+
+    def __init__(self, truth: Trajectory, path: Array, distance: float, official: bool) -> None:
+        ends = np.fromiter(_ends(path.tolist(), distance, official), np.int64)
+        spans = path[ends] - path[: len(ends)]
+        self._starts = np.flatnonzero(np.abs(spans - distance) <= _PATH_SLACK)
+        self._ends, self._spans = ends[self._starts], spans[self._starts]
+        self._times, self._true_motion = times_of(truth)[self._starts], self._motion(truth)
+
+    def errors(self, estimate: Trajectory) -> Array:
+        """Rows of time, and of translation and rotation error per metre."""
+        (our_turn, our_move), (true_turn, true_move) = self._motion(estimate), self._true_motion
+        moved, turned = (
+            lengths(true_move - our_move),
+            rotations.degrees_between(true_turn, our_turn),
+        )
+        return np.c_[self._times, moved / self._spans, turned / self._spans]
+
+    def _motion(self, poses: Trajectory) -> tuple[Array, Array]:
+        """Each stretch's first pose, in the frame of its last."""
+        first, last = poses[self._starts], poses[self._ends]
+        back = rotations.inverse(last.rotations)
+        move = rotations.rotated(back, first.positions - last.positions)
+        return rotations.product(back, first.rotations), move
+
+
+def _ends(path: list[float], distance: float, official: bool) -> Iterator[int]:
+    """For each image, the one about `distance` later, until the path runs out.
+
+    Official arithmetic stalls where the truth stands still.
+    """
+    end, last = 0, len(path) - 1
+    for start in path:
         target = start + distance
-        miss = abs(target - path[j])
-        while (ahead := abs(target - path[j + 1])) < miss or (ahead == miss and not official):
-            j += 1
-            if j == len(path) - 1:
+        miss = abs(target - path[end])
+        while (ahead := abs(target - path[end + 1])) < miss or (ahead == miss and not official):
+            end += 1
+            if end == last:
                 return
-        if j != i and abs(path[j] - start - distance) <= _PATH_SLACK:
-            yield i, j
-
-
-def _relative_errors(
-    estimate: Trajectory, truth: Trajectory, path: Array, i: Array, j: Array
-) -> Array:
-    def relative(poses: Trajectory) -> tuple[Array, Array]:
-        back = rotations.inverse(poses.rotations[j])
-        move = rotations.rotated(back, poses.positions[i] - poses.positions[j])
-        return rotations.product(back, poses.rotations[i]), move
-
-    (our_turn, our_move), (true_turn, true_move) = relative(estimate), relative(truth)
-    errors = lengths(true_move - our_move), rotations.degrees_between(true_turn, our_turn)
-    return np.c_[times_of(truth)[i], np.transpose(errors) / (path[j] - path[i])[:, None]]
+        yield end
