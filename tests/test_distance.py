@@ -109,6 +109,20 @@ def test_normal_consistency_across_tiles(room, resize):
     assert result.reconstruction_to_truth.normal_consistency == pytest.approx(expected, 1e-6)
 
 
+@pytest.mark.parametrize("count", [3, 17, 5000])
+def test_normals_of_two_planes_at_an_angle(count):
+    u, v = np.random.default_rng(0).random((2, count))
+    far = np.array([5e5, 4e6, 300])
+    flat, tilted = np.c_[u, v, 0 * u] + far, np.c_[0.8 * u, v, 0.6 * u] + far
+    assert evaluate_distance(flat, tilted, normals=True).normal_consistency == pytest.approx(0.8)
+
+
+def test_copies_of_one_point_face_up():
+    u, v = np.random.default_rng(0).random((2, 100))
+    result = evaluate_distance(np.ones((300_000, 3)), np.c_[0.8 * u, v, 0.6 * u], normals=True)
+    assert result.normal_consistency == pytest.approx(0.8)
+
+
 def test_an_empty_side():
     result = evaluate_distance(np.empty((0, 3)), np.eye(3), normals=True)
     assert result.fscore == (0,) * 6 and result.chamfer is None and result.warnings

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.engine.grouping import first_in_cell
+from streameval.engine.placing import moved
 from streameval.engine.session import Session
 from streameval.engine.sources import Source, are_finite, each_run, spans, surveyed
 from streameval.engine.spooled_rows import SpooledRows
 from streameval.engine.tiles import Tile, TileStore
+from streameval.geometry.transforms import translation
+from streameval.jit import kernel
 
 
 def voxel_means(session: Session, sources: Sequence[Source], voxel_size: float) -> Source:
@@ -17,29 +21,34 @@ def voxel_means(session: Session, sources: Sequence[Source], voxel_size: float) 
     spool = session.spool(25 * sum(source.count for source in sources), 0.25)
     means = SpooledRows(spool, 3, dtype=float)
 
-    def cells(points: Array) -> Array:
-        return np.floor((points - origin) / voxel_size)
+    def cells_of(points: Array) -> Array:
+        return np.floor(moved(points, translation(-origin), np.float64) / voxel_size)
 
     def thin(region: Tile) -> None:
-        # A row holds a cell, the sum of its points and their number.
-        sums = np.empty((0, 7))
+        cells, sums, counts = np.empty((0, 3)), np.empty((0, 3)), np.empty(0)
         for first, stop in spans(region.count, session.plan.chunk_points):
             points = store.rows(Tile(region.region, first, stop - first, False))
-            sums = _merged(np.vstack([sums, np.c_[cells(points), points, np.ones(len(points))]]))
-        means.append(sums[:, 3:6] / sums[:, 6:])
+            cells, sums = np.vstack([cells, cells_of(points)]), np.vstack([sums, points])
+            counts = np.concatenate([counts, np.ones(len(points))])
+            firsts = first_in_cell(cells)
+            _add_to_firsts(firsts, sums, counts)
+            kept = np.flatnonzero(firsts == np.arange(len(firsts)))
+            cells, sums, counts = (values.take(kept, axis=0) for values in (cells, sums, counts))
+        means.append(sums / counts[:, None])
 
     with session.scope():
-        store = TileStore(session, sources, session.plan.chunk_points * 3 // 4, cells)
+        store = TileStore(session, sources, session.plan.chunk_points * 3 // 4, cells_of)
         session.each(thin, store.regions)
     return surveyed(session, len(means), means.read)
 
 
-def _merged(rows: Array) -> Array:
-    order = np.lexsort(rows[:, :3].T)
-    rows = rows.take(order, axis=0)
-    differs = rows[1:, :3] != rows[:-1, :3]
-    firsts = np.flatnonzero(np.r_[True, differs[:, 0] | differs[:, 1] | differs[:, 2]])
-    return np.c_[rows[firsts, :3], np.add.reduceat(rows[:, 3:], firsts)]
+@kernel
+def _add_to_firsts(firsts: Array, sums: Array, counts: Array) -> None:
+    for row in range(len(firsts)):
+        if firsts[row] != row:
+            counts[firsts[row]] += counts[row]
+            for axis in range(3):
+                sums[firsts[row], axis] += sums[row, axis]
 
 
 def _lowest_corner(session: Session, sources: Sequence[Source]) -> Array:

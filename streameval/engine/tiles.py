@@ -12,6 +12,7 @@ from streameval.engine.partition import Partition
 from streameval.engine.session import Session
 from streameval.engine.sources import Run, Source, runs_of, spans
 from streameval.engine.spool import ALIGNMENT, Block, Spool
+from streameval.jit import kernel
 
 _LEAST_PIECE = 64  # rows that a run gives a tile on average, even from a shuffled file
 _WORKING_COPIES = 4  # of a run, while it is read, moved and sorted
@@ -120,7 +121,7 @@ class PointValues:
     def set(self, tile: Tile, order: Array, values: Array) -> None:
         """`values[i]` belongs to row `order[i]` of the tile."""
         unsorted = np.empty(tile.count, self.dtype)
-        unsorted[order] = values[: tile.count]
+        _unsort(values.astype(self.dtype, copy=False), order, unsorted)
         pieces = self.store.pieces(tile, self._addresses, self.dtype.itemsize)
         self._spool.transfer(*pieces, unsorted, write=True)
 
@@ -128,8 +129,14 @@ class PointValues:
         """The kept rows of a run, and their values."""
         rows, order = self.store.reread(self.store.runs[number])
         values = np.empty(len(rows), self.dtype)
-        values[order] = self._spool.view(self._blocks[number])
+        _unsort(self._spool.view(self._blocks[number]), order, values)
         if len(order) == len(rows):
             return rows, values
         kept = np.sort(order)
-        return rows[kept], values[kept]
+        return rows.take(kept, axis=0), values.take(kept)
+
+
+@kernel
+def _unsort(values: Array, order: Array, out: Array) -> None:
+    for position in range(len(order)):
+        out[order[position]] = values[position]

@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.leaves import leaf_points
-from streameval.jit import inlined, kernel
+from streameval.jit import kernel
 from streameval.lanes import LANES, convert, floor, load, maximum, minimum, repeat, store, where
 
 ONE = 1 << 32  # a share of 1 in fixed point; float64 sums 2²¹ of them exactly
@@ -57,34 +57,6 @@ def decode(keys: Array, box: Array, layout: Array, records: Array) -> int:
         record[3], record[4] = key & ((1 << layout[2]) - 1), 1
         count += 1
     return count
-
-
-@kernel
-def encode_records(
-    records: Array, words: Array, state_bits: int, slots: Array, keys: Array
-) -> None:
-    """Number each cell by the first record that has it, found through a hash table."""
-    for row in range(len(records)):
-        x, y, z = records[row, 0], records[row, 1], records[row, 2]
-        slot = _hash(words, row) & (len(slots) - 1)
-        while slots[slot] >= 0:
-            first = slots[slot]
-            if records[first, 0] == x and records[first, 1] == y and records[first, 2] == z:
-                break
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] < 0:
-            slots[slot] = row
-        key = int(slots[slot]) << state_bits | int(records[row, 3])
-        keys[row] = key << WEIGHT_BITS | int(records[row, 4]) - 1
-
-
-@inlined
-def _hash(words: Array, row: int) -> int:
-    mixed = 0
-    for axis in range(3):
-        mixed = ((mixed ^ int(words[row, axis])) * 0x4F1BBCDD) & 0x3FFFFFFFFFFFFFFF
-        mixed = (mixed ^ mixed >> 29) & 0xFFFFFFFF
-    return mixed
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine import voxel_kernels as kernels
+from streameval.engine.grouping import first_in_cell
 from streameval.engine.leaves import padded
 from streameval.engine.session import Session
 from streameval.engine.sources import surveyed
@@ -98,9 +99,9 @@ class VoxelAccumulator:
 
     def _merge(self, store: TileStore, region: Tile) -> None:
         records = store.rows(region)
-        keys = np.empty(len(records), np.int64)
-        slots = np.full(2 << len(records).bit_length(), -1, np.int32)
-        kernels.encode_records(records, records.view(np.uint32), self._state_bits, slots, keys)
+        states, counts = records[:, 3:].T.astype(np.int64)
+        keys = (first_in_cell(records) << self._state_bits | states) << kernels.WEIGHT_BITS
+        keys |= counts - 1
         keys.sort()
         self._finish(keys, kernels.WEIGHT_BITS)
 

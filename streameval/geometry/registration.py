@@ -7,6 +7,7 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 
 from streameval.aliases import Array
+from streameval.geometry.planes import plane_normals
 from streameval.geometry.rotations import matrices_from_quaternions
 from streameval.geometry.transforms import (
     lengths,
@@ -52,12 +53,6 @@ def robust_similarity(source: Array, target: Array) -> Fit | None:
         good = errors(best) <= _OUTLIER_MEDIANS * np.sort(errors(best))[middle]
         best = umeyama(source[good], target[good], True)
     return Fit(best, rms(errors(best)[good]), int(good.sum()))
-
-
-def plane_normals(neighbourhoods: Array) -> Array:
-    """The unit normal of the plane through each (k, 3) set of points."""
-    centred = neighbourhoods - neighbourhoods.mean(axis=1, keepdims=True)
-    return np.linalg.eigh(centred.swapaxes(1, 2) @ centred)[1][..., 0]
 
 
 def icp(source: Array, target: Array, with_scale: bool) -> Fit:

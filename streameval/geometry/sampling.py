@@ -7,11 +7,11 @@ thins the hits to one per `spacing²` of surface. Two meshes of one surface get 
 import math
 from collections.abc import Iterator
 from random import Random
-from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.geometry.planes import Vector, cross
 from streameval.jit import inlined, kernel
 
 _OVERSAMPLING = 1.75  # just over √3, the most by which a triangle can exceed its shadow
@@ -111,10 +111,10 @@ def _span(corners: Array, u: int, v: int, at_v: float) -> tuple[float, float]:
 
 
 @inlined
-def _normal(corners: Array) -> tuple[Any, Any, Any]:
+def _normal(corners: Array) -> Vector:
     a, b, c = corners[0], corners[1], corners[2]
     p, q = (b[0] - a[0], b[1] - a[1], b[2] - a[2]), (c[0] - a[0], c[1] - a[1], c[2] - a[2])
-    return p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]
+    return cross(p, q)
 
 
 @inlined

@@ -1,0 +1,39 @@
+"""Finding the rows that lie in one cell, through a hash table."""
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.jit import inlined, kernel
+
+
+def first_in_cell(rows: Array) -> Array:
+    """For each row, the first that has the same bits in its first three columns."""
+    firsts = np.empty(len(rows), np.int64)
+    slots = np.full(2 << len(rows).bit_length(), -1, np.int32)
+    _find(rows.view(f"u{rows.itemsize}"), slots, firsts)
+    return firsts
+
+
+@kernel
+def _find(words: Array, slots: Array, firsts: Array) -> None:
+    for row in range(len(words)):
+        x, y, z = words[row, 0], words[row, 1], words[row, 2]
+        slot = _hash(words[row]) & (len(slots) - 1)
+        while slots[slot] >= 0:
+            first = words[slots[slot]]
+            if first[0] == x and first[1] == y and first[2] == z:
+                break
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0:
+            slots[slot] = row
+        firsts[row] = slots[slot]
+
+
+@inlined
+def _hash(words: Array) -> int:
+    mixed = np.uint64(0)
+    for axis in range(3):
+        mixed ^= np.uint64(words[axis])
+        # Whole numbers differ in a float's high bits, which a product alone would lose.
+        mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return int(np.int64(mixed >> np.uint64(40)))

@@ -1,0 +1,94 @@
+"""Walking a tree outwards from one leaf, to all leaves that a packet of points may need.
+
+A packet is sixteen query points. Each has a bound: a squared distance that a neighbour must beat.
+"""
+
+from typing import Any
+
+from streameval.engine.leaves import Box
+from streameval.engine.tree import DEPTH, Tree, child, children
+from streameval.jit import inlined
+from streameval.lanes import LANES, Lanes, bits, first_lane, maximum, smallest
+
+Packet = tuple[Lanes, Lanes, Lanes]
+# The level, the highest level so far, the node, its child that is done already, and a stack of
+# 16-bit masks: the children still to visit on each open level.
+Walk = tuple[int, int, int, int, int]
+_ALL_LANES = (1 << LANES) - 1
+
+
+@inlined
+def walk_from(leaf: int) -> Walk:
+    return 0, -1, leaf >> 4, leaf & 15, 1 << (leaf & 15)
+
+
+@inlined
+def next_leaf(
+    tree: Tree, walk: Walk, packet: Packet, box: Box, bound: Lanes, reach: Any
+) -> tuple[int, Walk]:
+    """-1 at the end. `box` encloses the packet, and `reach` is its largest bound."""
+    level, ceiling, node, done, pending = walk
+    while True:
+        if pending & _ALL_LANES:
+            number = LANES * node + first_lane(pending)
+            pending &= pending - 1
+            if not may_improve(packet, child(tree.nodes, tree.levels[level], number), bound):
+                continue
+            if not level:
+                return number, (level, ceiling, node, done, pending)
+            level, node = level - 1, number
+            pending = pending << LANES | bits(_child_gaps(tree, level, node, box) < reach)
+        elif level < ceiling:
+            level, node, pending = level + 1, node >> 4, pending >> LANES
+        elif ceiling == DEPTH - 1:
+            return -1, walk
+        else:
+            if ceiling >= 0:
+                level, node, done = level + 1, node >> 4, node & 15
+            near = bits(_child_gaps(tree, level, node, box) < reach)
+            ceiling, pending = level, near & ~(1 << done)
+
+
+@inlined
+def closest_leaf(tree: Tree, box: Box) -> int:
+    """A good start: always the child with the smallest gap."""
+    node = 0
+    for level in range(DEPTH - 1, -1, -1):
+        apart = _child_gaps(tree, level, node, box)
+        node = LANES * node + first_lane(bits(apart == smallest(apart)))
+    return node
+
+
+@inlined
+def whole_box(tree: Tree) -> Box:
+    return child(tree.nodes, tree.levels[DEPTH], 0)
+
+
+@inlined
+def may_improve(packet: Packet, box: Box, bound: Lanes) -> bool:
+    x, y, z = packet
+    return bits(gaps((x, y, z, x, y, z), box) < bound) != 0
+
+
+@inlined
+def gaps(boxes: Box, box: Box) -> Lanes:
+    """Squared, and rounded like a distance, so never more than any distance between the two."""
+    x = maximum(maximum(boxes[0] - box[3], box[0] - boxes[3]), 0)
+    y = maximum(maximum(boxes[1] - box[4], box[1] - boxes[4]), 0)
+    z = maximum(maximum(boxes[2] - box[5], box[2] - boxes[5]), 0)
+    return _squared_length(x, y, z)
+
+
+@inlined
+def squared_distances(packet: Packet, point: tuple[Any, Any, Any]) -> Lanes:
+    return _squared_length(packet[0] - point[0], packet[1] - point[1], packet[2] - point[2])
+
+
+@inlined
+def _child_gaps(tree: Tree, level: int, node: int, box: Box) -> Lanes:
+    return gaps(children(tree.nodes, tree.levels[level] + node), box)
+
+
+@inlined
+def _squared_length(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
+    return (x * x + y * y) + z * z

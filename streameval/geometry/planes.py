@@ -1,0 +1,70 @@
+"""The planes that best fit small sets of points."""
+
+import math
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.jit import inlined, kernel
+
+Vector = tuple[float, float, float]
+Symmetric = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
+
+
+def plane_normals(neighbourhoods: Array) -> Array:
+    """The unit normal of each (k, 3) float64 set. Where no plane is defined, it is (0, 0, 1)."""
+    normals = np.empty((len(neighbourhoods), 3))
+    _fit(neighbourhoods, normals)
+    return normals
+
+
+@kernel
+def _fit(neighbourhoods: Array, normals: Array) -> None:
+    for number in range(len(normals)):
+        scatter = _scatter(neighbourhoods[number])
+        normal = normals[number]
+        normal[0], normal[1], normal[2] = _eigenvector(scatter, _least_eigenvalue(scatter))
+
+
+@inlined
+def _scatter(points: Array) -> Symmetric:
+    """Summed around the first point, so that far coordinates lose nothing."""
+    x = y = z = xx = yy = zz = xy = xz = yz = 0.0
+    for row in range(len(points)):
+        point, first = points[row], points[0]
+        u, v, w = point[0] - first[0], point[1] - first[1], point[2] - first[2]
+        x, y, z = x + u, y + v, z + w
+        xx, yy, zz = xx + u * u, yy + v * v, zz + w * w
+        xy, xz, yz = xy + u * v, xz + u * w, yz + v * w
+    u, v, w = x / len(points), y / len(points), z / len(points)
+    return xx - u * x, yy - v * y, zz - w * z, xy - u * y, xz - u * z, yz - v * z
+
+
+@inlined
+def _least_eigenvalue(matrix: Symmetric) -> float:
+    """By the trigonometric solution of the characteristic cubic."""
+    xx, yy, zz, xy, xz, yz = matrix
+    mean = (xx + yy + zz) / 3
+    a, b, c = xx - mean, yy - mean, zz - mean
+    spread = math.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6)
+    determinant = a * (b * c - yz * yz) - xy * (xy * c - yz * xz) + xz * (xy * yz - b * xz)
+    cosine = determinant / (2 * spread * spread * spread + 1e-300)
+    return mean + 2 * spread * math.cos((math.acos(min(max(cosine, -1.0), 1.0)) + 2 * math.pi) / 3)
+
+
+@inlined
+def _eigenvector(matrix: Symmetric, eigenvalue: float) -> Vector:
+    """It is at right angles to the shifted matrix's rows; the longest cross product is surest."""
+    xx, yy, zz, xy, xz, yz = matrix
+    a, b, c = (xx - eigenvalue, xy, xz), (xy, yy - eigenvalue, yz), (xz, yz, zz - eigenvalue)
+    best, longest = (0.0, 0.0, 1.0), 0.0
+    for x, y, z in cross(a, b), cross(a, c), cross(b, c):
+        length = math.sqrt(x * x + y * y + z * z)
+        if longest < length < math.inf:
+            best, longest = (x / length, y / length, z / length), length
+    return best
+
+
+@inlined
+def cross(p: Vector, q: Vector) -> Vector:
+    return p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]
