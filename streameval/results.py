@@ -55,12 +55,16 @@ class Result(Record, frozen=True, kw_only=True, tag_field="command"):
         return mean_scores([result.scores() for result in results])
 
     def to_json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self)).decode()
+        return json_text(self)
 
     def announced(self) -> Self:
         for warning in self.warnings:
             logging.getLogger("streameval").warning(warning)
         return self
+
+
+def json_text(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
 def mean_scores(rows: Sequence[Scores], weights: Sequence[float] | None = None) -> Scores:

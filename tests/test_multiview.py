@@ -66,7 +66,7 @@ def test_non_finite_points_and_empty_scans_are_left_out_and_counted():
     result = evaluate_multiview(bad, [(bad, AT_ORIGIN), (np.empty((0, 3)), AT_ORIGIN)])
     assert result.f1 == (1,) * 6
     assert (result.truth.dropped, result.reconstruction.dropped, result.truth.points) == (3, 3, 81)
-    with pytest.raises(InputError, match="no finite scan points"):
+    with pytest.raises(InputError, match="no finite points"):
         evaluate_multiview(WALL, [(bad[:1], AT_ORIGIN), (np.empty((0, 3)), AT_ORIGIN)])
 
 

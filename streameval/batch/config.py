@@ -110,18 +110,16 @@ class Config:
     def inputs(self, method: str, scene: str) -> list[Path]:
         """The thing scored, the truth, and the protocol's third input if it is given."""
         stated = {name: getattr(self.file, name) for name in _SCENE_INPUTS}
-        stated |= self.file.overrides.get(scene, {}) | {
-            "confidence": self.methods[method].confidence
-        }
+        stated |= self.file.overrides.get(scene, {})
+        stated["confidence"] = self.methods[method].confidence
         templates = [self.methods[method].path, stated["truth"] or self._split_truth(scene)]
         templates += filter(None, [stated.get(self.protocol.third_input or "")])
         return [self.located(template, method=method, scene=scene) for template in templates]
 
     def options(self, method: str, scene: str) -> dict[str, Any]:
         """The config's settings, then the method's, then the scene's."""
-        own = {
-            k: v for k, v in self.file.overrides.get(scene, {}).items() if k not in _SCENE_INPUTS
-        }
+        overrides = self.file.overrides.get(scene, {})
+        own = {name: value for name, value in overrides.items() if name not in _SCENE_INPUTS}
         options = self.file.settings | self.methods[method].settings | own
         for name in self.protocol.settings.marked("path"):
             if isinstance(options.get(name), str):

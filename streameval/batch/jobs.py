@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,7 @@ from streameval.report.result_files import Cost, JobFile
 from streameval.version import __version__
 
 _SECONDS = r"(\d+(?:\.\d*|,\d{1,2}|,\d{4,})?(?:e[+-]?\d\d?)?)"  # 1,234 could be either
+_Stamp = tuple[str, int, int]  # a file's path, size and modification time
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def plan_jobs(config: Config) -> list[Job]:
     jobs, missing = [], dict[str, None]()
 
     @cache
-    def stamp(path: str) -> tuple[str, int, int]:
+    def stamp(path: str) -> _Stamp:
         try:
             status = os.stat(path)
         except OSError:
@@ -55,38 +57,24 @@ def plan_jobs(config: Config) -> list[Job]:
 
     for method, scene in pairs_of(config):
         try:
-            inputs, options = (
-                list(map(str, config.inputs(method, scene))),
-                config.options(method, scene),
-            )
-            settings = config.protocol.settings.resolve(options)
-            stamps = [stamp(path) for path in _files_read(config, inputs, settings)]
+            jobs.append(_job(config, method, scene, stamp))
         except UsageError as error:
             raise InputError(config.path, f"{method} on {scene}: {error}") from error
-        # Files that settings name are among the stamps.
-        named = {
-            name: stamp(path)[0]
-            for name in settings.marked("path")
-            if isinstance(path := getattr(settings, name), str)
-        }
-        identity = msgspec.json.encode(
-            [__version__, config.protocol.name, settings.changed(**named), ascii(stamps)]
-        )
-        size = sum(size for _, size, _ in stamps)
-        jobs.append(
-            Job(
-                config.protocol.name,
-                method,
-                scene,
-                inputs,
-                options,
-                hashlib.sha256(identity).hexdigest(),
-                size,
-            )
-        )
     if missing:
         raise InputError(config.path, problem_list("files are missing", list(missing)))
     return jobs
+
+
+def _job(config: Config, method: str, scene: str, stamp: Callable[[str], _Stamp]) -> Job:
+    protocol, options = config.protocol.name, config.options(method, scene)
+    inputs = list(map(str, config.inputs(method, scene)))
+    settings = config.protocol.settings.resolve(options)
+    stamps = [stamp(path) for path in _files_read(config, inputs, settings)]
+    paths = {name: getattr(settings, name) for name in settings.marked("path")}
+    relative = {name: stamp(path)[0] for name, path in paths.items() if isinstance(path, str)}
+    identity = [__version__, protocol, settings.changed(**relative), ascii(stamps)]
+    fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
+    return Job(protocol, method, scene, inputs, options, fingerprint, sum(s[1] for s in stamps))
 
 
 def pairs_of(config: Config) -> list[tuple[str, str]]:

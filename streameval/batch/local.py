@@ -14,8 +14,8 @@ from typing import Any
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from streameval.batch.jobs import Job, run_job
-from streameval.engine.budget import LEAST_MEMORY, Memory, WholeProcess, require_memory
-from streameval.engine.limits import MIB, memory_budget, resident_bytes, thread_count
+from streameval.engine.budget import LEAST_MEMORY, Memory, budget_and_taken, require_memory
+from streameval.engine.limits import MIB, thread_count
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report.result_files import JobFile
 
@@ -29,9 +29,8 @@ def run_locally(
     jobs: list[Job], memory: Memory, threads: int | None, scratch: str | None
 ) -> Iterator[JobFile]:
     """Small jobs side by side, then each large one with all the memory and threads."""
-    whole = isinstance(memory, WholeProcess)
-    budget = memory_budget(memory.memory if isinstance(memory, WholeProcess) else memory)
-    overhead = _DRIVER_BYTES + (resident_bytes() if whole else 0)
+    budget, taken = budget_and_taken(memory)
+    overhead = _DRIVER_BYTES + taken
     require_memory(budget, overhead + max(map(_least_memory, jobs)), " for this batch")
     room, threads = budget - overhead, thread_count(threads)
     small = [job for job in jobs if job.input_bytes < _LARGE_INPUT]
@@ -69,9 +68,8 @@ def _share(workers: list["_Worker"], jobs: list[Job], *limits: Any) -> Iterator[
             except BrokenProcessPool as error:
                 worker.stop()
                 how = re.search(r"SIG\w+", str(error).rpartition("exit codes")[2])
-                finished.append(
-                    job.failed(f"its process was killed{f' by {how[0]}' if how else ''}")
-                )
+                by = f" by {how[0]}" if how else ""
+                finished.append(job.failed(f"its process was killed{by}"))
     yield from finished
 
 

@@ -5,9 +5,10 @@ import re
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from streameval.aliases import FilePath
 from streameval.batch.config import Config
@@ -71,40 +72,31 @@ def run_batch(
     batch = Config.read(config)
     everything = plan_jobs(batch)
     jobs = everything if shard is None else _shard(everything, shard)
-    paths = {
-        (job.method, job.scene): files.job_path(batch.results, job.method, job.scene)
-        for job in jobs
-    }
-    pending = [
-        job for job in jobs if not _is_done(job, files.load(paths[job.method, job.scene], JobFile))
-    ]
-    manifest, errors = _manifest(batch, everything), {}
+    pending = [job for job in jobs if not _is_done(batch, job)]
+    manifest = _manifest(batch, everything)
+    outcomes = {(job.method, job.scene): _outcome(batch, job, "unchanged") for job in jobs}
+    outcomes |= {(job.method, job.scene): _outcome(batch, job, "planned") for job in pending}
     if not dry_run:
         files.save(batch.results / files.MANIFEST, manifest)
     if pending and not dry_run:
-        with closing(_execute(batch, pending, memory, threads, scratch, shard is None)) as outcomes:
-            for number, file in enumerate(outcomes, 1):
-                files.save(paths[file.method, file.scene], file)
-                errors[file.method, file.scene] = file.error
+        with closing(_execute(batch, pending, memory, threads, scratch, shard is None)) as finished:
+            for number, file in enumerate(finished, 1):
+                key = file.method, file.scene
+                status = "scored" if file.error is None else "failed"
+                files.save(Path(outcomes[key].path), file)
+                outcomes[key] = replace(outcomes[key], status=status, error=file.error)
                 _announce(file)
                 if progress:
                     progress(f"{number} of {len(pending)} jobs", number / len(pending))
-    waiting = {(job.method, job.scene) for job in pending}
-
-    def outcome(job: Job) -> Outcome:
-        key = job.method, job.scene
-        ran: Any = "planned" if dry_run else "failed" if errors.get(key) else "scored"
-        return Outcome(
-            method=job.method,
-            scene=job.scene,
-            status=ran if key in waiting else "unchanged",
-            path=str(paths[key]),
-            inputs=tuple(job.inputs),
-            error=errors.get(key),
-        )
-
     return BatchResult(
-        protocol=batch.protocol.name, results=str(batch.results), jobs=tuple(map(outcome, jobs))
+        protocol=batch.protocol.name, results=str(batch.results), jobs=tuple(outcomes.values())
+    )
+
+
+def _outcome(batch: Config, job: Job, status: Literal["unchanged", "planned"]) -> Outcome:
+    path = str(files.job_path(batch.results, job.method, job.scene))
+    return Outcome(
+        method=job.method, scene=job.scene, status=status, path=path, inputs=tuple(job.inputs)
     )
 
 
@@ -116,7 +108,8 @@ def _shard(jobs: list[Job], shard: str) -> list[Job]:
     return jobs[int(match[1]) - 1 :: int(match[2])]
 
 
-def _is_done(job: Job, stored: JobFile | None) -> bool:
+def _is_done(batch: Config, job: Job) -> bool:
+    stored = files.load(files.job_path(batch.results, job.method, job.scene), JobFile)
     return stored is not None and stored.error is None and stored.fingerprint == job.fingerprint
 
 

@@ -15,7 +15,7 @@ import py7zr
 from streameval.aliases import FilePath
 from streameval.batch.config import Config
 from streameval.batch.jobs import problem_list, runtime_file, stated_cost
-from streameval.datasets.eth3d import SPLITS
+from streameval.datasets.eth3d import SPLITS, Split
 from streameval.engine.budget import Memory, Plan, make_plan
 from streameval.engine.limits import MIB, default_scratch
 from streameval.engine.session import Session
@@ -28,7 +28,7 @@ from streameval.formats.ply_writer import ply_header, vertex_type
 from streameval.protocols.alignment import load_aligned
 from streameval.protocols.cloud_inputs import Crop, Input, load
 from streameval.protocols.settings import MultiviewSettings
-from streameval.protocols.twoview import read_disparity
+from streameval.protocols.twoview_inputs import read_disparity
 
 _COMPRESSOR_BYTES = 32 * MIB
 _FAR = 10_000  # metres; beyond, float32 moves points by a millimetre
@@ -54,18 +54,7 @@ def pack(
         raise UsageError(f"{archive}: expected a name ending in .7z or .zip")
     plan = make_plan(*batch.limits(memory, threads, scratch), _COMPRESSOR_BYTES)
 
-    paths = {
-        scene: batch.located(batch.methods[method].path, method=method, scene=scene)
-        for scene in batch.split.scenes + batch.split.test_scenes
-    }
-    if not any(paths[scene].exists() for scene in batch.split.test_scenes):
-        paths = {scene: paths[scene] for scene in batch.split.scenes}
-    problems = [
-        text for s, path in paths.items() for text in _problems(batch, plan, method, s, path)
-    ]
-    if problems:
-        raise InputError(config, problem_list(f"{method} cannot be packed", problems))
-
+    paths = _checked_paths(batch, batch.split, plan, method)
     with (
         Outputs(paths.values()) as outputs,
         outputs.writing(archive) as draft,
@@ -78,9 +67,8 @@ def pack(
                     cloud.seek(0)
                     add(cloud, f"{folder}/{scene}.ply")
             else:
-                add(
-                    io.BytesIO(pfm_bytes(read_disparity(path, "estimate"))), f"{folder}/{scene}.pfm"
-                )
+                disparity = pfm_bytes(read_disparity(path, "estimate"))
+                add(io.BytesIO(disparity), f"{folder}/{scene}.pfm")
             seconds = stated_cost(runtime_file(batch, method, scene)).seconds
             add(io.BytesIO(f"runtime {seconds}\n".encode()), f"{folder}/{scene}.txt")
     return archive, list(paths)
@@ -92,6 +80,22 @@ def _chosen(batch: Config, method: str | None) -> str:
     if method is not None and method not in batch.methods:
         raise UsageError(f"no method is named {method!r}; {suggestion(method, batch.methods)}")
     return method or next(iter(batch.methods))
+
+
+def _checked_paths(batch: Config, split: Split, plan: Plan, method: str) -> dict[str, Path]:
+    """By scene. The test scenes are all there, or none is."""
+    paths = {
+        scene: batch.located(batch.methods[method].path, method=method, scene=scene)
+        for scene in split.scenes + split.test_scenes
+    }
+    if not any(paths[scene].exists() for scene in split.test_scenes):
+        paths = {scene: paths[scene] for scene in split.scenes}
+    problems = [
+        text for s, path in paths.items() for text in _problems(batch, plan, method, s, path)
+    ]
+    if problems:
+        raise InputError(batch.path, problem_list(f"{method} cannot be packed", problems))
+    return paths
 
 
 def _problems(batch: Config, plan: Plan, method: str, scene: str, path: Path) -> Iterator[str]:
@@ -118,16 +122,12 @@ def _write_scored_points(
     """The points after sampling, units, alignment and crop."""
     settings = MultiviewSettings.resolve(batch.options(method, scene))
     path, truth = batch.inputs(method, scene)
+    given = Input.open(path, "reconstruction", settings)
+    needs_truth = settings.cameras or settings.icp
+    true = Input.open(truth, "truth", settings) if needs_truth else Input("", [])
     with Session(plan) as session:
-        true = (
-            Input.open(truth, "truth", settings)
-            if settings.cameras or settings.icp
-            else Input("", [])
-        )
         theirs = load(session, true) if settings.icp else None
-        ours, _ = load_aligned(
-            session, Input.open(path, "reconstruction", settings), true, theirs, settings
-        )
+        ours, _ = load_aligned(session, given, true, theirs, settings)
         sources = Crop(settings).applied(ours.in_world(np.float32))
         sample = np.abs(np.vstack([source.sample for source in sources])).max(axis=1)
         if len(sample) > 1 and np.mean(sample > _FAR) > 0.5:

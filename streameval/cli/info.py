@@ -4,6 +4,7 @@ import click
 
 from streameval.cli import options
 from streameval.report.tables import printable
+from streameval.results import json_text
 
 
 @click.command()
@@ -14,19 +15,14 @@ from streameval.report.tables import printable
 @options.as_json
 def command(file: str, kind: str | None, as_json: bool) -> None:
     """Show what a cloud, project, depth map or trajectory holds."""
-    import msgspec
-
     from streameval.protocols.contents import describe
 
     contents = describe(file, kind)
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(contents)).decode())
+        print(json_text(contents))
         return
     for name, value in contents.items():
-        lines = (
-            value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
-        )
-        for number, line in enumerate(lines):
+        for number, line in enumerate(value if name == "scans" else [value]):
             print(f"{'' if number else name:<12}{_text(line)}")
 
 
@@ -37,10 +33,6 @@ def _text(value: object) -> str:
         return " ".join(map(_text, value))
     if isinstance(value, bool) or value is None:
         return {True: "yes", False: "no", None: "none"}[value]
-    return (
-        f"{value:,}"
-        if isinstance(value, int)
-        else f"{value:.10g}"
-        if isinstance(value, float)
-        else printable(str(value))
-    )
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.10g}"
+    return printable(str(value))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import click
-from msgspec import inspect
+from msgspec import Meta, inspect
 
 from streameval.settings import Settings, as_number
 
@@ -38,27 +38,28 @@ def settings_of(kind: type[Settings]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         described = kind.described()
         for field in reversed(inspect.type_info(kind).fields):  # type: ignore[attr-defined]
-            types = list(_alternatives(field.type))
-            details: dict[str, Any] = {"help": described[field.name].description, "default": None}
-            if field.default is False:
-                details["is_flag"] = True
-            elif isinstance(types[0], inspect.LiteralType):
-                details["type"] = click.Choice(
-                    list(map(str, types[0].values)), case_sensitive=False
-                )
-            else:
-                marks = described[field.name].extra or {}
-                plain = "TEXT" if isinstance(types[0], inspect.StrType) else "NUMBER"
-                details["metavar"] = (
-                    "PATH" if marks["path"] else "LIST" if marks["listed"] else plain
-                )
-                details["type"] = str if details["metavar"] != "NUMBER" else as_number
-            if field.default is not None and field.default is not False:
-                details["help"] += f" [default: {field.default}]"
+            details = _details(field, described[field.name])
             command = click.option(f"--{field.name.replace('_', '-')}", **details)(command)
         return command
 
     return decorate
+
+
+def _details(field: inspect.Field, about: Meta) -> dict[str, Any]:
+    """The arguments of `click.option` for one setting."""
+    kind, marks = next(_alternatives(field.type)), about.extra or {}
+    details: dict[str, Any] = {"help": about.description, "default": None}
+    if field.default is False:
+        return details | {"is_flag": True}
+    if field.default is not None:
+        details["help"] += f" [default: {field.default}]"
+    if isinstance(kind, inspect.LiteralType):
+        return details | {"type": click.Choice(list(map(str, kind.values)), case_sensitive=False)}
+    if marks["path"] or marks["listed"]:
+        return details | {"metavar": "PATH" if marks["path"] else "LIST"}
+    if isinstance(kind, inspect.StrType):
+        return details | {"metavar": "TEXT"}
+    return details | {"metavar": "NUMBER", "type": as_number}
 
 
 def _alternatives(kind: inspect.Type) -> Iterator[inspect.Type]:

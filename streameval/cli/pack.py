@@ -6,6 +6,7 @@ import click
 
 from streameval.cli import options
 from streameval.report.tables import printable
+from streameval.results import json_text
 
 
 @click.command()
@@ -18,10 +19,8 @@ from streameval.report.tables import printable
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
     """Check one method's files, and build its ETH3D multi-view or two-view submission."""
-    import json
-
     from streameval.batch.submission import pack
 
     archive, scenes = pack(**arguments)
     summary = f"{len(scenes)} scenes in {printable(str(archive))}"
-    print(json.dumps({"archive": str(archive), "scenes": scenes}) if as_json else summary)
+    print(json_text({"archive": str(archive), "scenes": scenes}) if as_json else summary)

@@ -38,20 +38,15 @@ def print_cloud_notes(result: Any) -> None:
     for role in "reconstruction", "truth":
         cloud = getattr(result, role)
         notes = [f"{cloud.points:,} points"]
-        notes += (
-            [f"sampled from a mesh every {cloud.sample_spacing:g} m"]
-            if cloud.sample_spacing
-            else []
-        )
+        if cloud.sample_spacing:
+            notes.append(f"sampled from a mesh every {cloud.sample_spacing:g} m")
         notes += [f"{cloud.dropped:,} not finite"] * bool(cloud.dropped)
         notes += [f"{cloud.cropped:,} cropped"] * bool(cloud.cropped)
         print(f"{role + ':':<16}{', '.join(notes)} ({printable(result.inputs[role])})")
     for step in result.alignment.steps if result.alignment else ():
-        fit = (
-            f", residual {step.residual:.3g} m over {step.used:,} of {step.offered:,}"
-            if step.used
-            else ""
-        )
+        fit = ""
+        if step.used:
+            fit = f", residual {step.residual:.3g} m over {step.used:,} of {step.offered:,}"
         print(f"{'aligned by:':<16}{step.method}{fit}")
     used = result.resources
     print(

@@ -9,6 +9,7 @@ import click
 from streameval.cli import options
 from streameval.cli.console import say
 from streameval.report import tables
+from streameval.results import json_text
 
 if TYPE_CHECKING:
     from streameval.report.leaderboard import Leaderboard
@@ -33,8 +34,6 @@ def command(
     **paths: str | None,
 ) -> None:
     """Print a run's table, and write it as an HTML page and in any other formats named."""
-    import msgspec
-
     from streameval.formats.outputs import Outputs
     from streameval.report.leaderboard import Leaderboard
     from streameval.report.page import as_html, default_page
@@ -61,7 +60,7 @@ def command(
             "scores": list(tables.records(board)),
             "notes": board.notes,
         }
-        print(msgspec.json.format(msgspec.json.encode(whole | {"page": paths["html"]})).decode())
+        print(json_text(whole | {"page": paths["html"]}))
     else:
         print(tables.as_text(shown[0]))
         print(f"\nreport: {tables.printable(paths['html'] or '')}")

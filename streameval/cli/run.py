@@ -10,6 +10,7 @@ from streameval.cli.console import progress_bar
 from streameval.cli.printing import print_table
 from streameval.cli.report import print_leaderboard
 from streameval.report.tables import printable
+from streameval.results import json_text
 
 
 @click.command()
@@ -20,15 +21,13 @@ from streameval.report.tables import printable
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> int:
     """Score every method of a TOML config on every scene, skipping what has not changed."""
-    import msgspec
-
     from streameval.batch.run import run_batch
     from streameval.report.leaderboard import Leaderboard
 
     with progress_bar() as progress:
         batch = run_batch(**arguments, progress=progress)
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(batch)).decode())
+        print(json_text(batch))
         return int(bool(batch.failed))
     if arguments["dry_run"]:
         rows = ([job.method, job.scene, job.status, job.inputs[0]] for job in batch.jobs)

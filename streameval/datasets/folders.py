@@ -1,7 +1,7 @@
 """Folders of items: pairs, sequences or scenes, matched by name."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,11 +22,10 @@ class Finder(NamedTuple):
     def items_in(self, folder: FilePath) -> dict[str, Path]:
         found: dict[str, Path] = {}
         for path in members(folder):
-            is_folder = path.is_dir()
-            item = (
-                self.inside(path) if is_folder else path if suffix(path) in self.suffixes else None
-            )
-            name = path.name if is_folder else path.stem
+            if path.is_dir():
+                name, item = path.name, self.inside(path)
+            else:
+                name, item = path.stem, path if suffix(path) in self.suffixes else None
             if item and found.setdefault(name, item) is not item:
                 raise InputError(
                     folder, f"holds both {found[name].name} and {item.name} for {name}"
@@ -57,6 +56,10 @@ def paired_items(
         raise InputError(estimate, f"has no estimate for {listing(missing)}{advice}")
     extra = [name for name in estimates if name not in truths]
     return pairs, (f"{estimate}: there is no truth for {listing(extra)}",) if extra else ()
+
+
+def paths_among(items: Iterable[Iterable[Any]]) -> list[str]:
+    return [os.fspath(source) for inputs in items for source in inputs if is_path(source)]
 
 
 def is_folder(source: Any) -> bool:

@@ -48,15 +48,21 @@ def make_plan(
     memory: Memory, threads: int | None, scratch: FilePath | None, opening_bytes: int = 0
 ) -> Plan:
     """`opening_bytes` is what each thread needs for inputs that cannot be read in pieces."""
-    whole = isinstance(memory, WholeProcess)
-    budget = memory_budget(memory.memory if isinstance(memory, WholeProcess) else memory)
-    runtime = max(RUNTIME_BYTES, resident_bytes() + _LATE_IMPORT_BYTES if whole else 0)
+    budget, taken = budget_and_taken(memory)
+    runtime = max(RUNTIME_BYTES, taken + _LATE_IMPORT_BYTES)
     require_memory(budget, LEAST_MEMORY + opening_bytes + runtime - RUNTIME_BYTES)
     free, per_thread = budget - runtime, THREAD_BYTES + opening_bytes
     workers = max(1, min(thread_count(threads), free * 2 // 3 // per_thread))
     # A sixteenth is left for what grows slowly with the input: samples and tile directories.
     arena = (free - workers * per_thread) * 15 // 16
     return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
+
+
+def budget_and_taken(memory: Memory) -> tuple[int, int]:
+    """In bytes: the budget, and how much of it the process has used already."""
+    if isinstance(memory, WholeProcess):
+        return memory_budget(memory.memory), resident_bytes()
+    return memory_budget(memory), 0
 
 
 def require_memory(budget: int, least: int, purpose: str = "") -> None:

@@ -14,6 +14,7 @@ from streameval.geometry.planes import plane_normals
 from streameval.lanes import LANES
 
 NEIGHBOURS = 30
+NORMAL_WORK = 100  # of one point, in units of sorting a point into its tile
 
 
 class Normals:
@@ -22,7 +23,7 @@ class Normals:
     def __init__(self, session: Session, forest: Forest) -> None:
         self.forest, self._session = forest, session
         self._spool = session.spool(25 * forest.count, 0.5)
-        self._blocks = session.each(self._estimate, range(len(forest)), forest.count)
+        self._blocks = session.each(self._estimate, range(len(forest)), NORMAL_WORK * forest.count)
 
     def of(self, number: int) -> Array:
         """In leaves, like the tile's points."""
@@ -37,7 +38,7 @@ class Normals:
             cosines = np.einsum("ij,ij->i", unpack(self.of(number), tree.size), theirs)
             return float(np.abs(cosines).sum())
 
-        totals = self._session.each(total, range(len(self.forest)), self.forest.count)
+        totals = self._session.each(total, range(len(self.forest)))
         return math.fsum(totals) / self.forest.count
 
     def _estimate(self, number: int) -> Block:

@@ -84,10 +84,7 @@ class VoxelAccumulator:
                 self._session.each(partial(self._merge, store), store.regions)
         shares, voxels, passed, counted = self._totals[:, : self._tolerances].tolist()
         return Tally(
-            [
-                share / (n * kernels.ONE) if n else 0.0
-                for share, n in zip(shares, voxels, strict=True)
-            ],
+            [share / (max(n, 1) * kernels.ONE) for share, n in zip(shares, voxels, strict=True)],
             [points // len(_SHIFTS) for points in passed],
             [points // len(_SHIFTS) for points in counted],
         )

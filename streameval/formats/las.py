@@ -36,11 +36,8 @@ class LasCloud(Cloud):
             codecs = header.vlrs.get("LasZipVlr")
             if codecs and codecs[0].record_data.startswith(_POINTWISE_COMPRESSOR):
                 raise InputError(path, "was compressed by LASzip 1.x; recompress it with laszip")
-            self._scales, self._offsets, self._points = (
-                header.scales,
-                header.offsets,
-                header.point_count,
-            )
+            self._scales, self._offsets = header.scales, header.offsets
+            self._points = header.point_count
             self.horizontal, self.vertical = _stated_units(header)
             if not header.are_points_compressed:
                 record = header.point_format.dtype()

@@ -179,11 +179,9 @@ def _open_exr(path: str, header_only: bool) -> Any:
 def _exr_bytes(path: str) -> int:
     with blaming(path, "not a readable EXR file", Exception):
         header = _open_exr(path, header_only=True).header()
-        sizes = (
-            np.prod(high - low + 1.0)
-            for low, high in map(header.get, ("dataWindow", "displayWindow"))
-        )
-        return int(4 * max(sizes) * (len(header["channels"]) + 1))
+        windows = header["dataWindow"], header["displayWindow"]
+        pixels = max(np.prod(high - low + 1.0) for low, high in windows)
+        return int(4 * pixels * (len(header["channels"]) + 1))
 
 
 def _read_exr(path: str) -> Map:
@@ -195,11 +193,8 @@ def _read_exr(path: str) -> Map:
     grey = "R" in channels and all(
         np.array_equal(channels["R"], channels.get(c, channels["R"]), True) for c in "GB"
     )
-    names = (
-        [n for n in _EXR_CHANNELS if n in channels]
-        + ["R"] * grey
-        + [*channels] * (len(channels) == 1)
-    )
+    names = [name for name in _EXR_CHANNELS if name in channels]
+    names += ["R"] if grey else [*channels] if len(channels) == 1 else []
     if not names:
         raise InputError(path, f"has no depth channel such as Z; it has {', '.join(channels)}")
     values = np.full((high - low + 1)[::-1], np.nan, np.float32)

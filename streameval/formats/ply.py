@@ -130,9 +130,8 @@ class PlyCloud(Cloud):
     def _check_size(self) -> None:
         left = file_size(self.name) - self._header.size
         for element in self._header.elements:
-            least = (
-                min(len(element.properties), 1) if self._header.text else element.least_row_bytes
-            )
+            least = element.least_row_bytes
+            least = min(least, 1) if self._header.text else least
             if element.count * least > left:
                 raise InputError(
                     self.name,

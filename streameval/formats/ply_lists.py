@@ -20,17 +20,10 @@ class BinaryCursor:
 
     def rows(self, element: Element, kept: list[int], size: int) -> Iterator[tuple[Array, Array]]:
         """The bytes of the `kept` properties, packed, and the length of each row's kept list."""
-        layout = np.array(
-            [
-                (
-                    item.length_kind.itemsize if item.length_kind else 0,
-                    item.kind.itemsize,
-                    p in kept,
-                )
-                for p, item in enumerate(element.properties)
-            ],
-            np.int64,
-        )
+        layout = np.zeros((len(element.properties), 3), np.int64)
+        for position, item in enumerate(element.properties):
+            length_bytes = item.length_kind.itemsize if item.length_kind else 0
+            layout[position] = length_bytes, item.kind.itemsize, position in kept
         done, block = 0, BLOCK_BYTES
         while done < element.count:
             data = np.frombuffer(read_bytes(self.path, block, self.offset), np.uint8)

@@ -103,9 +103,8 @@ class _UltrraImage(msgspec.Struct):
 def _ultrra(name: str, files: list[Path], names: Array) -> Trajectory:
     """Positions become east, north and up from the first camera."""
     images = [read_json(path, _UltrraImage) for path in files]
-    lat, lon, alt, omega, phi, kappa = np.array(
-        [msgspec.structs.astuple(i.extrinsics) for i in images]
-    ).T
+    rows = np.array([msgspec.structs.astuple(image.extrinsics) for image in images])
+    lat, lon, alt, omega, phi, kappa = rows.T
     sine, cosine = np.sin(np.radians(lat)), np.cos(np.radians(lat))
     radius = _WGS84_RADIUS / np.sqrt(1 - _WGS84_SQUARED_ECCENTRICITY * sine**2)
     level, up = (radius + alt) * cosine, (radius * (1 - _WGS84_SQUARED_ECCENTRICITY) + alt) * sine

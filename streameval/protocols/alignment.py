@@ -119,23 +119,18 @@ def _refine(
     from streameval.geometry.registration import icp
 
     crop = Crop(settings)
-    source = finite_sample(
-        session, crop.applied(placed.in_world(float)), _ICP_RECONSTRUCTION_POINTS
-    )
-    target = finite_sample(session, crop.applied(truth.in_world(float)), _ICP_TRUTH_POINTS)
-    if (
-        min(len(source), len(np.unique(target[:: len(target) // 1000 + 1], axis=0)))
-        < _LEAST_ICP_POINTS
-    ):
-        raise InputError(
-            name, f"ICP needs {_LEAST_ICP_POINTS} points in each cloud, after cropping"
-        )
+    ours, theirs = (crop.applied(side.in_world(float)) for side in (placed, truth))
+    source = finite_sample(session, ours, _ICP_RECONSTRUCTION_POINTS)
+    target = finite_sample(session, theirs, _ICP_TRUTH_POINTS)
+    distinct = np.unique(target[:: len(target) // 1000 + 1], axis=0)
+    if min(len(source), len(distinct)) < _LEAST_ICP_POINTS:
+        cause = f"ICP needs {_LEAST_ICP_POINTS} points in each cloud, after cropping"
+        raise InputError(name, cause)
     with threadpool_limits({"openmp": session.plan.threads, "blas": 1}):
         fit = icp(source, target, settings.icp == "scale")
     if not 0.5 < scale_of(fit.target_from_source) < 2:
         raise InputError(
             name, "ICP diverged: it can only refine; start with --cameras or --transform"
         )
-    return fit.target_from_source, Step(
-        method="icp", residual=fit.residual, used=fit.used, offered=len(source)
-    )
+    step = Step(method="icp", residual=fit.residual, used=fit.used, offered=len(source))
+    return fit.target_from_source, step

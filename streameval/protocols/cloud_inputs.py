@@ -83,9 +83,8 @@ class Placed:
 
     def in_world(self, dtype: Any, origin: Array = ZERO) -> list[Source]:
         """Relative to `origin`, which is subtracted before anything is rounded to `dtype`."""
-        pairs = zip(
-            self.sources, self.realigned(translation(-origin)).world_from_sources, strict=True
-        )
+        matrices = self.realigned(translation(-origin)).world_from_sources
+        pairs = zip(self.sources, matrices, strict=True)
         return [source.mapped(partial(moved, b_from_a=m, dtype=dtype)) for source, m in pairs]
 
 

@@ -52,12 +52,8 @@ def _kind(path: str) -> str:
 
 def _looks_like_poses(path: str) -> bool:
     """Clouds with many columns have no rotations among them."""
-    layout = find_layout(path, 3)
-    if (
-        layout
-        and (len(layout.numbers) >= 8 or file_size(path) < 1024)
-        and file_size(path) < 1 << 28
-    ):
+    layout, size = find_layout(path, 3), file_size(path)
+    if layout and (len(layout.numbers) >= 8 or size < 1024) and size < 1 << 28:
         with suppress(InputError):
             poses = trajectories.read_trajectory(path).finite()
             return len(poses) > 0 and bool(np.abs(lengths(poses.quaternions) - 1).max() < 0.01)
@@ -117,9 +113,8 @@ def _cloud(path: str) -> dict[str, Any]:
         }
         for cloud, extent in zip(clouds, extents, strict=True)
     ]
-    return details | (
-        {"scans": scans} if len(scans) > 1 or any(scan["station"] for scan in scans) else {}
-    )
+    are_scans = len(scans) > 1 or any(scan["station"] for scan in scans)
+    return details | {"scans": scans} if are_scans else details
 
 
 def _units(cloud: Cloud) -> str | None:

@@ -62,9 +62,9 @@ def fit_pixels(pixels: Pixels, settings: DepthSettings) -> Fit:
     if settings.align == "scale":
         return _robust_scale(pixels, settings.truth_scale or 1.0)
     line, centre, spread = _least_squares(pixels, settings.align == "least-squares-inverse")
-    return (
-        _least_absolute(pixels, line, centre, spread) if settings.align == "scale-shift" else line
-    )
+    if settings.align == "scale-shift":
+        return _least_absolute(pixels, line, centre, spread)
+    return line
 
 
 def _median_ratio(pixels: Pixels, lower: bool) -> Fit:
@@ -101,11 +101,9 @@ def _least_squares(pixels: Pixels, inverse: bool) -> tuple[Fit, float, float]:
     if xx <= 1e-18 * count * centre * centre:  # a constant prediction
         return Fit(0.0, y / count), centre, 0.0
     correlation = xy / (xx * yy) ** 0.5 if yy > 0 else 0.0
-    return (
-        Fit(xy / xx, (y - xy / xx * x) / count - xy / xx * centre, correlation),
-        centre,
-        deviation / count,
-    )
+    scale = xy / xx
+    shift = (y - scale * x) / count - scale * centre
+    return Fit(scale, shift, correlation), centre, deviation / count
 
 
 def _least_absolute(pixels: Pixels, start: Fit, centre: float, spread: float) -> Fit:

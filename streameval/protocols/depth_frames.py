@@ -97,23 +97,18 @@ def views(sources: Sources, settings: DepthSettings, most_bytes: int) -> list[Vi
     layers: list[Sequence[Layer]] = []
     for position, prediction in enumerate(sources.predictions):
         name, ours = name_of(prediction, "prediction"), frames(prediction, "prediction")
-        weights = (
-            frames(sources.confidences[position], "confidence") if sources.confidences else None
-        )
-        if weights is not None and len(weights) != len(ours):
+        weights = frames(sources.confidences[position], "confidence") if sources.confidences else []
+        if weights and len(weights) != len(ours):
             raise InputError(name, f"has {len(ours)} frames, but {len(weights)} confidence maps")
-        layer: list[Layer] = list(zip_longest(ours, weights or ()))
+        layer: list[Layer] = list(zip_longest(ours, weights))
         if weights and len(truths) == 1:  # a stack of predictions of the one frame
             layers += [[member] for member in layer]
         elif len(ours) == len(truths) or (settings.padded and len(ours) > len(truths)):
             layers.append(layer)
         else:
-            advice = "; if the video was padded at its end, add --padded" * (
-                len(ours) > len(truths)
-            )
-            raise InputError(
-                name, f"has {len(ours)} frames, but the truth has {len(truths)}{advice}"
-            )
+            cause = f"has {len(ours)} frames, but the truth has {len(truths)}"
+            advice = "; if the video was padded at its end, add --padded"
+            raise InputError(name, cause + advice if len(ours) > len(truths) else cause)
     return [View([layer[n] for layer in layers], truth) for n, truth in enumerate(truths)]
 
 

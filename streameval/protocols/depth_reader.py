@@ -26,10 +26,8 @@ class FrameReader:
                 )
         aspects = sorted(height / width for height, width in (first.shape, self.shape))
         if aspects[0] < 1 / 1.2 and aspects[1] > 1.2:
-            cause = (
-                f"has shape {first.shape} and the truth {self.shape}; is one of them transposed?"
-            )
-            raise InputError(first.name, cause)
+            cause = f"has shape {first.shape} and the truth {self.shape}"
+            raise InputError(first.name, f"{cause}; is one of them transposed?")
         ours = np.prod(first.shape) * (1 + 3 * len(self._confidences))
         largest = max(int(np.prod(self.shape)), int(ours))
         self.bands = spans(self.shape[0], max(1, self.shape[0] * _BAND_PIXELS // largest))

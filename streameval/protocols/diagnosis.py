@@ -1,6 +1,6 @@
 """Why a cloud's scores are probably not what its author expects."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.datasets.eth3d import UNCUT_SCANS
 from streameval.engine.session import Session
-from streameval.engine.sources import finite_sample
+from streameval.engine.sources import are_finite, finite_sample
 from streameval.formats.units import METRES_PER
 from streameval.geometry.transforms import lengths
 from streameval.protocols.cloud_inputs import CloudSummary, Input, Placed
@@ -19,29 +19,13 @@ _NEAR = 0.015  # of the truth's size
 _UNIT_NAMES = {"mm": "millimetres", "cm": "centimetres", "in": "inches", "ft": "feet"}
 
 
-def cloud_warnings(
-    session: Session,
-    inputs: tuple[Input, Input],
-    placed: tuple[Placed, Placed],
-    summaries: dict[str, CloudSummary],
-    tolerances: Sequence[float],
-    scores_are_low: bool,
-) -> list[str]:
-    """Each pair is the reconstruction and the truth."""
-    warnings: list[str] = []
-    for given, points, summary in zip(inputs, placed, summaries.values(), strict=True):
-        warnings += _input_warnings(given, points, tolerances[0])
-        if not summary.points:
-            where = " inside the crop" if summary.cropped else ""
-            warnings.append(f"{given.name} has no points{where}, so every score is 0")
-    if scores_are_low:
-        has_stations = any(part.station is not None for part in inputs[1].parts)
-        warnings += _explain_low_scores(session, *placed, has_stations)
-    return warnings
-
-
-def _input_warnings(given: Input, placed: Placed, finest: float) -> Iterator[str]:
+def input_warnings(
+    given: Input, placed: Placed, summary: CloudSummary, finest: float
+) -> Iterator[str]:
     """What can be said about one input, whatever the scores."""
+    if not summary.points:
+        where = " inside the crop" if summary.cropped else ""
+        yield f"{given.name} has no points{where}, so every score is 0"
     folder = Path(given.name).parent.name
     if folder in UNCUT_SCANS:
         yield (
@@ -50,7 +34,7 @@ def _input_warnings(given: Input, placed: Placed, finest: float) -> Iterator[str
         )
     for source in placed.sources:
         points = source.read(0, min(source.count, 1000))
-        sizes = np.abs(points[np.isfinite(points).all(axis=1)]).max(axis=1)
+        sizes = np.abs(points[are_finite(points)]).max(axis=1)
         if points.dtype.kind == "f" and points.itemsize <= 4 and len(sizes):
             size = np.sort(sizes)[len(sizes) // 2]
             step = float(np.spacing(size)) * given.parts[0].metres[0]
@@ -63,7 +47,7 @@ def _input_warnings(given: Input, placed: Placed, finest: float) -> Iterator[str
                 return
 
 
-def _explain_low_scores(
+def low_score_warnings(
     session: Session, reconstruction: Placed, truth: Placed, has_stations: bool
 ) -> Iterator[str]:
     """Nothing if the clouds do lie on one another: then the reconstruction is merely poor."""
@@ -127,6 +111,5 @@ class _Sample:
 def _overlap(ours: _Sample, theirs: _Sample, scale: float = 1.0) -> tuple[float, float]:
     """The share of each cloud that lies near the other, once ours is scaled."""
     near = _NEAR * theirs.size
-    return theirs.share_near(ours.probes * scale, near), ours.share_near(
-        theirs.probes / scale, near / scale
-    )
+    of_ours = theirs.share_near(ours.probes * scale, near)
+    return of_ours, ours.share_near(theirs.probes / scale, near / scale)

@@ -1,6 +1,5 @@
 """Nearest-neighbour distances between any two clouds, and Tanks and Temples' F-score."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -11,40 +10,21 @@ from streameval.aliases import FilePath
 from streameval.datasets.tanks_and_temples import TAU
 from streameval.engine.budget import Memory, make_plan
 from streameval.engine.forest import Forest
-from streameval.engine.nearest import nearest_distances
-from streameval.engine.selection import quantiles
+from streameval.engine.normals import NORMAL_WORK, Normals
 from streameval.engine.session import Resources, Session
-from streameval.engine.sources import count_finite, finite_sample
-from streameval.engine.spool import Block
+from streameval.engine.sources import count_finite
 from streameval.engine.thinning import voxel_means
-from streameval.engine.tiles import PointValues
-from streameval.errors import InputError, UsageError
+from streameval.errors import UsageError
 from streameval.formats.outputs import Outputs
 from streameval.protocols import alignment as aligning
-from streameval.protocols.alignment import Alignment, load_aligned
-from streameval.protocols.cloud_inputs import ZERO, CloudSummary, Crop, Input, load
-from streameval.protocols.diagnosis import cloud_warnings
-from streameval.protocols.point_files import FieldFile, write_points
-from streameval.protocols.previews import TopView
+from streameval.protocols.alignment import Alignment
+from streameval.protocols.cloud_inputs import CloudSummary, Input
+from streameval.protocols.cloud_pair import CloudPair
+from streameval.protocols.distance_measure import SEARCH_WORK, Distances, Measure
+from streameval.protocols.point_files import FieldFile
 from streameval.protocols.settings import DistanceSettings
-from streameval.results import Metric, Progress, Record, Result, harmonic_mean, headline, name_of
-
-_SEARCH_WORK = 6
-
-
-class Distances(Record, frozen=True, kw_only=True):
-    """From each point of one cloud to the nearest of the other, in metres."""
-
-    points: int
-    within: tuple[int, ...]  # per tolerance
-    mean: float | None = None
-    median: float | None = None
-    rmse: float | None = None
-    p90: float | None = None
-    p95: float | None = None
-    p99: float | None = None
-    max: float | None = None
-    normal_consistency: float | None = None
+from streameval.protocols.top_view import top_view
+from streameval.results import Metric, Progress, Result, harmonic_mean, headline, name_of
 
 
 class DistanceResult(Result, frozen=True, kw_only=True, tag="distance"):
@@ -94,69 +74,29 @@ def evaluate_distance(
     """
     settings = _for_scene(DistanceSettings.resolve(options), truth)
     tolerances = (settings.tau,) if settings.tau else settings.tolerances or ()
-    plan, crop = make_plan(memory, threads, scratch), Crop(settings)
-    given, true = (
-        Input.open(reconstruction, "reconstruction", settings),
-        Input.open(truth, "truth", settings),
-    )
-    exports = reconstruction_distances, truth_distances
+    plan, read = make_plan(memory, threads, scratch), files_read(reconstruction, truth, settings)
+    given = Input.open(reconstruction, "reconstruction", settings)
+    true = Input.open(truth, "truth", settings)
 
-    with (
-        Outputs(files_read(reconstruction, truth, settings)) as outputs,
-        Session(plan, progress) as session,
-    ):
+    with Outputs(read) as outputs, Session(plan, progress) as session:
+        exports = reconstruction_distances, truth_distances
         files = [FieldFile(outputs, path, "distance") if path else None for path in exports]
-        with session.phase("reading"):
-            theirs = load(session, true, settings)
-            ours, alignment = load_aligned(session, given, true, theirs, settings)
-        sides = [crop.applied(placed.in_world(np.float64)) for placed in (ours, theirs)]
-        kept = [count_finite(session, side) for side in sides] if settings.tau else None
-        if settings.tau:
-            with session.phase("thinning"):
-                sides = [[voxel_means(session, side, settings.tau / 2)] for side in sides]
-        counts = [sum(source.count for source in side) for side in sides]
-        session.expect((2 + _SEARCH_WORK + 2 * settings.normals) * sum(counts))
-        with session.phase("indexing"):
-            a = Forest(session, sides[0], 0.8 * counts[0] / max(sum(counts), 1), bool(files[0]))
-            b = Forest(session, sides[1], 0.75, bool(files[1]))
-        if not b.count:
-            raise InputError(true.name, f"has no finite points{' in the crop' * bool(crop)}")
-        view = (
-            TopView(finite_sample(session, sides[1], 20_000), (a.count, b.count), tolerances)
-            if preview
-            else None
-        )
-        measure = _Measure(session, tolerances, bool(settings.tau), view)
-        there, back = measure(0, a, b, files[0]), measure(1, b, a, files[1])
-        if settings.normals and a.count:
-            there, back = _with_normals(session, a, b, there, back)
-        precision, recall = ([n / max(d.points, 1) for n in d.within] for d in (there, back))
-        fscore = tuple(map(harmonic_mean, precision, recall))
-        summaries = {
-            "reconstruction": crop.summary(session, ours, kept[0] if kept else a.count),
-            "truth": crop.summary(session, theirs, kept[1] if kept else b.count),
-        }
-        low = fscore[headline(tolerances)] < 0.1
-        warnings = cloud_warnings(
-            session, (given, true), (ours, theirs), summaries, tolerances, low
-        )
+        pair = CloudPair.load(session, given, true, settings, scans=False)
+        ours, theirs, counts = _forests(pair, settings, files)
+        view = top_view(session, theirs.store.sources, counts, tolerances) if preview else None
+        measure = Measure(session, tolerances, bool(settings.tau), view)
+        there, back = measure(0, ours, theirs, files[0]), measure(1, theirs, ours, files[1])
+        if settings.normals and ours.count:
+            there, back = _with_normals(session, ours, theirs, there, back)
+        scores = _scores(there, back)
+        low = scores["fscore"][headline(tolerances)] < 0.1
+        inputs = pair.described(counts, tolerances[0], low, measure.warnings)
 
     return DistanceResult(
-        inputs={"reconstruction": given.name, "truth": true.name},
-        warnings=(*warnings, *measure.warnings),
-        preview=view.preview("Precision (left) and recall (right)") if view else None,
         tolerances=tolerances,
-        precision=tuple(precision),
-        recall=tuple(recall),
-        fscore=fscore,
-        reconstruction_to_truth=there,
-        truth_to_reconstruction=back,
-        chamfer=_both(np.mean, there.mean, back.mean),
-        hausdorff=_both(np.max, there.max, back.max),
-        normal_consistency=_both(np.mean, there.normal_consistency, back.normal_consistency),
-        reconstruction=summaries["reconstruction"],
-        truth=summaries["truth"],
-        alignment=alignment,
+        **scores,
+        **inputs,
+        preview=view.preview("Precision (left) and recall (right)") if view else None,
         settings=settings,
         resources=session.resources(),
     ).announced()
@@ -178,75 +118,46 @@ def _for_scene(settings: DistanceSettings, truth: Any) -> DistanceSettings:
     return settings.with_defaults(tau=TAU.get(path.stem.lower()), crop=found)
 
 
-class _Measure:
-    """Distances in one direction."""
-
-    def __init__(
-        self, session: Session, tolerances: tuple[float, ...], strict: bool, view: TopView | None
-    ):
-        self._session, self._view, self.warnings = session, view, list[str]()
-        self._limits = np.nextafter(tolerances, -1) if strict else np.array(tolerances)
-
-    def __call__(
-        self, panel: int, queries: Forest, others: Forest, file: FieldFile | None
-    ) -> Distances:
-        session, view = self._session, self._view
-
-        def measure(number: int) -> tuple[Block, list[float], list[int]]:
-            tree = queries.tree(number)
-            distances = nearest_distances(tree, others)
-            if values:
-                values.set(queries.tiles[number], queries.order(number), distances)
-            if view:
-                view.add(panel, tree.rows(), 1 + (distances <= self._limits[view.tolerance]))
-            sums = [distances.sum(), np.square(distances).sum(), distances.max()]
-            within = [int(np.count_nonzero(distances <= limit)) for limit in self._limits]
-            return spool.append(distances), sums, within
-
-        with session.scope():
-            with session.phase("distances"):
-                values = PointValues(session, queries.store, np.float32) if file else None
-                spool = session.spool()
-                tiles = session.each(measure, range(len(queries)), _SEARCH_WORK * queries.count)
-            if file and values:
-                with session.phase("writing"):
-                    self.warnings += write_points(session, values, ZERO, [file])
-            if not queries.count or not others.count:
-                return Distances(points=queries.count, within=(0,) * len(self._limits))
-            blocks, sums, within = zip(*tiles, strict=True)
-            totals, squares, maxima = zip(*sums, strict=True)
-            with session.phase("percentiles"):
-                median, p90, p95, p99 = quantiles(
-                    lambda visit: session.each(lambda block: visit(spool.view(block)), blocks),
-                    np.float64,
-                    queries.count,
-                    [0.5, 0.9, 0.95, 0.99],
-                )
-        return Distances(
-            points=queries.count,
-            within=tuple(np.sum(within, axis=0).tolist()),
-            mean=math.fsum(totals) / queries.count,
-            median=median,
-            rmse=math.sqrt(math.fsum(squares) / queries.count),
-            p90=p90,
-            p95=p95,
-            p99=p99,
-            max=float(max(maxima)),
-        )
+def _forests(
+    pair: CloudPair, settings: DistanceSettings, files: list[FieldFile | None]
+) -> tuple[Forest, Forest, list[int]]:
+    """Both clouds, and their numbers of points before any thinning."""
+    session, counts = pair.session, None
+    sides = [pair.points(side, np.float64) for side in (pair.ours, pair.theirs)]
+    if settings.tau:
+        with session.phase("thinning"):
+            counts = [count_finite(session, side) for side in sides]
+            sides = [[voxel_means(session, side, settings.tau / 2)] for side in sides]
+    rows = [sum(source.count for source in side) for side in sides]
+    session.expect((2 + SEARCH_WORK + NORMAL_WORK * settings.normals) * sum(rows))
+    with session.phase("indexing"):
+        ours = Forest(session, sides[0], 0.8 * rows[0] / max(sum(rows), 1), bool(files[0]))
+        theirs = Forest(session, sides[1], 0.75, bool(files[1]))
+    pair.require_truth(theirs.count)
+    return ours, theirs, counts or [ours.count, theirs.count]
 
 
 def _with_normals(
-    session: Session, a: Forest, b: Forest, there: Distances, back: Distances
+    session: Session, ours: Forest, theirs: Forest, there: Distances, back: Distances
 ) -> tuple[Distances, Distances]:
-    from streameval.engine.normals import Normals
-
     with session.phase("normals"):
-        ours, theirs = Normals(session, a), Normals(session, b)
-        return (
-            replace(there, normal_consistency=ours.agreement_with(theirs)),
-            replace(back, normal_consistency=theirs.agreement_with(ours)),
-        )
+        a, b = Normals(session, ours), Normals(session, theirs)
+        there = replace(there, normal_consistency=a.agreement_with(b))
+        return there, replace(back, normal_consistency=b.agreement_with(a))
 
 
-def _both(combine: Any, there: float | None, back: float | None) -> float | None:
-    return None if there is None or back is None else float(combine([there, back]))
+def _scores(there: Distances, back: Distances) -> dict[str, Any]:
+    def both(combine: Any, a: float | None, b: float | None) -> float | None:
+        return None if a is None or b is None else float(combine([a, b]))
+
+    precision, recall = (tuple(n / max(d.points, 1) for n in d.within) for d in (there, back))
+    return {
+        "precision": precision,
+        "recall": recall,
+        "fscore": tuple(map(harmonic_mean, precision, recall)),
+        "reconstruction_to_truth": there,
+        "truth_to_reconstruction": back,
+        "chamfer": both(np.mean, there.mean, back.mean),
+        "hausdorff": both(np.max, there.max, back.max),
+        "normal_consistency": both(np.mean, there.normal_consistency, back.normal_consistency),
+    }

@@ -1,7 +1,6 @@
 """ETH3D's multi-view protocol: accuracy, completeness and F1 against laser scans."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,16 +13,15 @@ from streameval.engine.forest import Forest
 from streameval.engine.nearest import nearest_classes
 from streameval.engine.placing import moved
 from streameval.engine.session import Resources, Session
-from streameval.engine.sources import Source, finite_sample
+from streameval.engine.sources import Source
 from streameval.engine.states import COUNTS, outcomes
 from streameval.engine.tiles import PointValues, Tile, TileStore
 from streameval.engine.tree import Tree
 from streameval.engine.voxels import Tally, VoxelAccumulator
-from streameval.errors import InputError
 from streameval.formats.outputs import Outputs
-from streameval.protocols.alignment import Alignment, files_read, load_aligned
-from streameval.protocols.cloud_inputs import CloudSummary, Crop, Input, load
-from streameval.protocols.diagnosis import cloud_warnings
+from streameval.protocols.alignment import Alignment, files_read
+from streameval.protocols.cloud_inputs import CloudSummary, Input
+from streameval.protocols.cloud_pair import CloudPair
 from streameval.protocols.point_files import (
     ColourFiles,
     FieldFile,
@@ -31,9 +29,9 @@ from streameval.protocols.point_files import (
     class_table,
     write_points,
 )
-from streameval.protocols.previews import TopView
 from streameval.protocols.scans import as_scans, check_stations, scene_origin
 from streameval.protocols.settings import MultiviewSettings
+from streameval.protocols.top_view import top_view
 from streameval.results import Metric, Progress, Result, harmonic_mean, headline
 
 __all__ = ["MultiviewResult", "evaluate_multiview", "files_read"]
@@ -98,75 +96,58 @@ def evaluate_multiview(
     tolerances, plan = settings.tolerances or (), make_plan(memory, threads, scratch)
     true = Input.open(truth, "truth", settings)
     check_stations(true)
-    given, crop = Input.open(reconstruction, "reconstruction", settings), Crop(settings)
-    origin = scene_origin(true, settings.voxel_size)
+    given = Input.open(reconstruction, "reconstruction", settings)
     read = files_read(reconstruction, truth, settings) + [part.cloud.name for part in true.parts]
 
     with Outputs(read) as outputs, Session(plan, progress) as session:
         our_files = _point_files(outputs, accuracy_cloud, accuracy_classes, tolerances)
         their_files = _point_files(outputs, completeness_cloud, completeness_classes, tolerances)
-        with session.phase("reading"):
-            theirs = load(session, true)
-            ours, alignment = load_aligned(session, given, true, theirs, settings)
-            scans = as_scans(true, theirs, origin, settings.voxel_size)
-        points = crop.applied(ours.in_world(np.float32, origin), origin)
-        scanned = crop.applied([_in_world(scan) for scan in scans], origin)
-        scorer = _Scorer(
-            session, settings, origin, points, scanned, our_files, their_files, preview
-        )
+        pair = CloudPair.load(session, given, true, settings, scans=True)
+        scorer = _Scorer(pair, settings, our_files, their_files, preview)
         completeness = scorer.completeness()
-        if not completeness.counted[0]:
-            raise InputError(true.name, f"has no finite scan points{' in the crop' * bool(crop)}")
-        accuracy = scorer.accuracy(scans)
-        scores = _scores(accuracy, completeness, scorer.forest.count)
-        summaries = {
-            "reconstruction": crop.summary(session, ours, scorer.forest.count),
-            "truth": crop.summary(session, theirs, completeness.counted[0]),
-        }
-        observed = accuracy.counted[-1] / max(scorer.forest.count, 1)
-        low = observed < 0.01 or scores["f1"][headline(tolerances)] < 0.1
-        warnings = cloud_warnings(
-            session, (given, true), (ours, theirs), summaries, tolerances, low
-        )
+        pair.require_truth(completeness.counted[0])
+        accuracy = scorer.accuracy()
+        counts = scorer.forest.count, completeness.counted[0]
+        scores = _scores(accuracy, completeness, counts[0])
+        low = accuracy.counted[-1] < counts[0] / 100 or scores["f1"][headline(tolerances)] < 0.1
+        inputs = pair.described(counts, tolerances[0], low, scorer.warnings)
 
     return MultiviewResult(
-        inputs={"reconstruction": given.name, "truth": true.name},
-        warnings=(*warnings, *scorer.warnings),
-        preview=scorer.view.preview(_CAPTION) if scorer.view else None,
         tolerances=tolerances,
         **scores,
-        reconstruction=summaries["reconstruction"],
-        truth=summaries["truth"],
+        **inputs,
+        preview=scorer.view.preview(_CAPTION) if scorer.view else None,
         scans=tuple(part.cloud.name for part in true.parts),
-        origin=tuple(origin.tolist()),
-        alignment=alignment,
+        origin=tuple(scorer.origin.tolist()),
         settings=settings,
         resources=session.resources(),
     ).announced()
 
 
-@dataclass
 class _Scorer:
-    session: Session
-    settings: MultiviewSettings
-    origin: Array
-    points: list[Source]
-    scanned: list[Source]
-    our_files: list[PointFile]
-    their_files: list[PointFile]
-    preview: bool
+    def __init__(
+        self,
+        pair: CloudPair,
+        settings: MultiviewSettings,
+        our_files: list[PointFile],
+        their_files: list[PointFile],
+        preview: bool,
+    ) -> None:
+        session = self.session = pair.session
+        self.settings, self.our_files, self.their_files = settings, our_files, their_files
+        self.tolerances, self.warnings = np.array(settings.tolerances, np.float32), list[str]()
+        self.origin = scene_origin(pair.true, settings.voxel_size)
+        self.scans = as_scans(pair.true, pair.theirs, self.origin, settings.voxel_size)
+        self.scanned = pair.crop.applied([_in_world(scan) for scan in self.scans], self.origin)
+        points = pair.points(pair.ours, np.float32, self.origin)
 
-    def __post_init__(self) -> None:
-        session, self.warnings = self.session, list[str]()
-        self.tolerances = np.array(self.settings.tolerances, np.float32)
-        ours, theirs = (sum(s.count for s in side) for side in (self.points, self.scanned))
-        written = 3 * (ours * bool(self.our_files) + theirs * bool(self.their_files))
+        ours, theirs = (sum(source.count for source in side) for side in (points, self.scanned))
+        written = 3 * (ours * bool(our_files) + theirs * bool(their_files))
         session.expect(3 * ours + (3 + _SEARCH_WORK) * theirs + written)
-        self.view = None
-        if self.preview and len(sample := finite_sample(session, self.scanned, 20_000)):
-            self.view = TopView(sample, (ours, theirs), self.settings.tolerances or ())
+        shown = self.scanned, (ours, theirs), settings.tolerances or ()
+        self.view = top_view(session, *shown) if preview else None
         with session.phase("indexing"):
-            self.forest = Forest(session, self.points, share=0.8, ordered=bool(self.our_files))
+            self.forest = Forest(session, points, share=0.8, ordered=bool(our_files))
 
     def completeness(self) -> Tally:
         """A scan point is complete where any reconstructed point lies within the tolerance."""
@@ -186,22 +167,19 @@ class _Scorer:
             side.write()
         return tally
 
-    def accuracy(self, scans: list[Scan]) -> Tally:
+    def accuracy(self) -> Tally:
         """A point is accurate near the end of a beam that holds it, and inaccurate before it."""
-        session, forest = self.session, self.forest
-        half_angle = np.float32(math.pi / 180) * np.float32(
-            self.settings.beam_divergence_halfangle_deg
-        )
-        radius, tangent = self.settings.beam_start_radius_meters, math.tan(half_angle)
+        session, forest, settings = self.session, self.forest, self.settings
+        half_angle = np.float32(math.pi / 180) * np.float32(settings.beam_divergence_halfangle_deg)
+        radius, tangent = settings.beam_start_radius_meters, math.tan(half_angle)
 
         def count(number: int) -> None:
-            side.add(
-                forest.tiles[number], forest.tree(number), forest.order(number), states.of(number)
-            )
+            tile, tree = forest.tiles[number], forest.tree(number)
+            side.add(tile, tree, forest.order(number), states.of(number))
 
         with session.phase("accuracy"):
             states = BeamStates(session, forest, self.tolerances, radius, tangent)
-            states.observe(scans)
+            states.observe(self.scans)
             side = _Side(self, forest.store, self.our_files, panel=0)
             session.each(count, range(len(forest)), forest.count)
             tally = side.voxels.tally()
@@ -255,10 +233,8 @@ def _scores(accuracy: Tally, completeness: Tally, points: int) -> dict[str, Any]
     """The voxel means are rounded to float32, as the official program's are."""
     accurate, observed = np.array(accuracy.passed), np.array(accuracy.counted)
     means = np.array([accuracy.mean_share, completeness.mean_share], np.float32)
-    shares = (
-        accurate / np.maximum(observed, 1),
-        np.divide(completeness.passed, completeness.counted),
-    )
+    complete = np.array(completeness.passed)
+    shares = accurate / np.maximum(observed, 1), complete / completeness.counted
     columns = {
         "accuracy": means[0],
         "completeness": means[1],
@@ -266,7 +242,7 @@ def _scores(accuracy: Tally, completeness: Tally, points: int) -> dict[str, Any]
         "accurate_points": accurate,
         "inaccurate_points": observed - accurate,
         "unobserved_points": points - observed,
-        "complete_points": np.array(completeness.passed),
+        "complete_points": complete,
         "point_accuracy": shares[0],
         "point_completeness": shares[1],
         "point_f1": np.array(list(map(harmonic_mean, *shares))),

@@ -94,10 +94,8 @@ def require_motion(estimate: Trajectory, truth: Trajectory) -> list[str]:
     for trajectory in truth, estimate:
         dimensions = spanned_dimensions(trajectory.positions)
         if dimensions == 0:
-            cause = (
-                f"never moves over the {len(trajectory)} poses compared, so it cannot be aligned"
-            )
-            raise InputError(trajectory.name, cause)
+            cause = f"never moves over the {len(trajectory)} poses compared"
+            raise InputError(trajectory.name, f"{cause}, so it cannot be aligned")
         if dimensions == 1:
             warnings.append(
                 f"{trajectory.name} is degenerate: its positions lie on one line, so the "

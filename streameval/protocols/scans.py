@@ -34,9 +34,9 @@ def scene_origin(truth: Input, voxel_size: float) -> Array:
     """Zero, which keeps the official digits, unless the scanners stood far from it."""
     stations = np.array([part.station for part in truth.parts])
     centre = (stations.min(axis=0) + stations.max(axis=0)) / 2
-    return (
-        ZERO if np.abs(centre).max() <= _NEAR_ZERO else np.round(centre / voxel_size) * voxel_size
-    )
+    if np.abs(centre).max() <= _NEAR_ZERO:
+        return ZERO
+    return np.round(centre / voxel_size) * voxel_size
 
 
 def as_scans(truth: Input, placed: Placed, origin: Array, voxel_size: float) -> list[Scan]:
@@ -44,9 +44,8 @@ def as_scans(truth: Input, placed: Placed, origin: Array, voxel_size: float) -> 
     for part, stored in zip(truth.parts, placed.sources, strict=True):
         scan_from_stored, world_from_scan = _split_pose(part, origin)
         source = stored.mapped(partial(moved, b_from_a=scan_from_stored, dtype=np.float32))
-        ranges = lengths(
-            np.vstack([source.sample, source.read(0, min(source.count, 64))], dtype=float)
-        )
+        some = np.vstack([source.sample, source.read(0, min(source.count, 64))], dtype=float)
+        ranges = lengths(some)
         ranges = ranges[np.isfinite(ranges) & (ranges > 0)]
         if len(ranges) and ranges.min() > max(2.0**21 * voxel_size, 10 * _NEAR_ZERO):
             raise InputError(

@@ -81,12 +81,8 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
 
 
 class MultiviewSettings(CloudSettings, frozen=True, kw_only=True):
-    voxel_size: Annotated[Spacing, about("Side of the voxels that scores are averaged over.")] = (
-        0.01
-    )
-    beam_start_radius_meters: Annotated[NonNegative, about("A beam's radius at the scanner.")] = (
-        0.001125
-    )
+    voxel_size: Annotated[Spacing, about("Side of the voxels that scores average over.")] = 0.01
+    beam_start_radius_meters: Annotated[NonNegative, about("A beam's radius at 0 m.")] = 0.001125
     beam_divergence_halfangle_deg: Annotated[
         Annotated[float, Meta(ge=0, lt=90)], about("How fast a beam widens.")
     ] = 0.011
@@ -226,6 +222,8 @@ PoseFormat = Literal[
 ]
 Direction = Literal["camera-to-world", "world-to-camera"]
 QuaternionOrder = Literal["xyzw", "wxyz"]
+_BY_CONTENT = about("[default: by content]", per_scene=True)
+_BY_FORMAT = about("[default: the format's own]", per_scene=True)
 
 
 class PoseSettings(FolderSettings, frozen=True, kw_only=True):
@@ -247,24 +245,12 @@ class PoseSettings(FolderSettings, frozen=True, kw_only=True):
         about("RRA, RTA and AUC use at most this many poses."),
     ] = 250
     dataset: Dataset = None
-    estimate_format: Annotated[
-        PoseFormat | None, about("[default: by content]", per_scene=True)
-    ] = None
-    truth_format: Annotated[PoseFormat | None, about("[default: by content]", per_scene=True)] = (
-        None
-    )
-    estimate_direction: Annotated[
-        Direction | None, about("[default: the format's own]", per_scene=True)
-    ] = None
-    truth_direction: Annotated[
-        Direction | None, about("[default: the format's own]", per_scene=True)
-    ] = None
-    estimate_quaternion: Annotated[
-        QuaternionOrder | None, about("[default: the format's own]", per_scene=True)
-    ] = None
-    truth_quaternion: Annotated[
-        QuaternionOrder | None, about("[default: the format's own]", per_scene=True)
-    ] = None
+    estimate_format: Annotated[PoseFormat | None, _BY_CONTENT] = None
+    truth_format: Annotated[PoseFormat | None, _BY_CONTENT] = None
+    estimate_direction: Annotated[Direction | None, _BY_FORMAT] = None
+    truth_direction: Annotated[Direction | None, _BY_FORMAT] = None
+    estimate_quaternion: Annotated[QuaternionOrder | None, _BY_FORMAT] = None
+    truth_quaternion: Annotated[QuaternionOrder | None, _BY_FORMAT] = None
 
     def completed(self) -> Self:
         try:

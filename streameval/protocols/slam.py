@@ -6,10 +6,11 @@ from typing import Any
 
 from streameval.aliases import FilePath
 from streameval.datasets.eth3d import interpolation_timespan
-from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items
+from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items, paths_among
 from streameval.errors import InputError
 from streameval.formats.outputs import Outputs
 from streameval.formats.trajectories import SUFFIXES
+from streameval.protocols.previews import trajectories
 from streameval.protocols.settings import SlamSettings
 from streameval.protocols.slam_comparison import DISTANCES, Errors, RelativeError, compare
 from streameval.protocols.slam_plots import write_plots
@@ -63,7 +64,7 @@ def evaluate_slam(
     """
     settings = SlamSettings.resolve(options)
     sequences, warnings = _sequences(estimate, truth, image_list, settings)
-    with Outputs(files_read(estimate, truth, settings, image_list)) as outputs:
+    with Outputs(paths_among(sequences.values())) as outputs:
         items = {
             name: _score(inputs, settings, outputs, plots and Path(plots, name), preview)
             for name, inputs in sequences.items()
@@ -85,8 +86,7 @@ def evaluate_slam(
 def files_read(
     estimate: Any, truth: Any, settings: SlamSettings, image_list: Any = None
 ) -> list[str]:
-    sequences = _sequences(estimate, truth, image_list, settings)[0].values()
-    return [os.fspath(path) for inputs in sequences for path in inputs if is_path(path)]
+    return paths_among(_sequences(estimate, truth, image_list, settings)[0].values())
 
 
 def _score(
@@ -113,16 +113,11 @@ def _score(
     if plots:
         for mode, comparison in comparisons.items():
             write_plots(outputs, plots, mode, comparison)
-    picture = None
-    if preview:
-        from streameval.protocols.previews import trajectories
-
-        shown = comparisons["sim3"]
-        picture = trajectories(shown.truth.positions, shown.aligned.positions, "After Sim(3)")
+    paths = comparisons["sim3"].truth.positions, comparisons["sim3"].aligned.positions
     return SlamResult(
         inputs=names,
         warnings=tuple(warnings),
-        preview=picture,
+        preview=trajectories(*paths, "After Sim(3)") if preview else None,
         images=len(comparisons["se3"].truth),
         se3=errors["se3"],
         sim3=errors["sim3"],

@@ -159,10 +159,8 @@ class _Stretches:
     def errors(self, estimate: Trajectory) -> Array:
         """Rows of time, and of translation and rotation error per metre."""
         (our_turn, our_move), (true_turn, true_move) = self._motion(estimate), self._true_motion
-        moved, turned = (
-            lengths(true_move - our_move),
-            rotations.degrees_between(true_turn, our_turn),
-        )
+        moved = lengths(true_move - our_move)
+        turned = rotations.degrees_between(true_turn, our_turn)
         return np.c_[self._times, moved / self._spans, turned / self._spans]
 
     def _motion(self, poses: Trajectory) -> tuple[Array, Array]:

@@ -7,9 +7,9 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.formats.images import png_bytes
 from streameval.formats.outputs import Outputs
+from streameval.protocols.twoview_inputs import VISIBLE
 
 THRESHOLDS = {"bad_1_0": 1.0, "bad_0_5": 0.5, "bad_2_0": 2.0, "bad_4_0": 4.0}
-VISIBLE = 255
 _SATURATION = 5.0  # pixels
 # KITTI's ramp walks the corners of the colour cube, evenly in luminance.
 _RAMP = 255 * np.array(
@@ -21,21 +21,21 @@ _NO_TRUTH = 0, 0, 255
 def write_pictures(
     outputs: Outputs,
     folder: Path,
+    with_errors: bool,
     estimate: Array,
     truth: Array,
     mask: Array | None,
-    errors: Array | None,
+    errors: Array,
 ) -> None:
-    """`errors` are signed, and NaN where there is no estimate; without them, only one picture."""
+    """`errors` are signed, and NaN where there is no estimate."""
     known = np.isfinite(truth)
     low, high = float(truth[known].min()), float(truth[known].max())
-    share = np.where(
-        np.isfinite(estimate), (estimate.astype(float) - low) / max(high - low, 1e-9), 0
-    )
+    shown = np.where(np.isfinite(estimate), estimate.astype(float), low)
+    share = (shown - low) / max(high - low, 1e-9)
     stops = _RAMP @ [0.299, 0.587, 0.114] / 255
     ramp = np.stack([np.interp(share, stops, channel) for channel in _RAMP.T], axis=-1)
     outputs.write(folder / "reconstruction.png", png_bytes(ramp))
-    if errors is None:
+    if not with_errors:
         return
     occluded = np.zeros_like(known) if mask is None else mask != VISIBLE
 

@@ -82,11 +82,11 @@ class Leaderboard:
 
     def key(self, metric: Metric, tolerance: float | None = None) -> Key:
         known = self.tolerances(metric)
-        if known and tolerance is not None and tolerance not in known:
+        if not known:
+            return metric.name, None
+        if tolerance is not None and tolerance not in known:
             raise UsageError(f"no result has the tolerance {tolerance:g}; they have {known}")
-        return metric.name, (
-            known[headline(known)] if tolerance is None else tolerance
-        ) if known else None
+        return metric.name, known[headline(known)] if tolerance is None else tolerance
 
     def value(self, method: str, row: Row, key: Key) -> float | None:
         return self.values.get((method, row), {}).get(key)

@@ -91,13 +91,10 @@ def _curves(board: Leaderboard, row: Row, metric: Metric, width: float) -> str |
     if len(tolerances) < 2:
         return None
     ticks = [100 * tolerance for tolerance in tolerances]
-    lines = {
-        method: (
-            ticks,
-            100 * np.array([board.value(method, row, (metric.name, t)) for t in tolerances], float),
-        )
-        for method in board.methods
-    }
+    lines = {}
+    for method in board.methods:
+        shares = [board.value(method, row, (metric.name, tolerance)) for tolerance in tolerances]
+        lines[method] = ticks, 100 * np.array(shares, float)
     chart = line_chart(
         lines,
         "tolerance (cm)",

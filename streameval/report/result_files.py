@@ -9,6 +9,7 @@ import msgspec
 from streameval.errors import InputError, blaming
 from streameval.formats.files import read_bytes
 from streameval.formats.outputs import Outputs
+from streameval.results import json_text
 
 FORMAT = 1
 MANIFEST, PAGE = "batch.json", "report.html"
@@ -83,7 +84,7 @@ def load(path: Path, kind: type[File]) -> File | None:
 def save(path: Path, file: _File) -> None:
     load(path, type(file))
     with Outputs() as outputs:
-        outputs.write(path, msgspec.json.format(msgspec.json.encode(file)) + b"\n")
+        outputs.write(path, f"{json_text(file)}\n".encode())
 
 
 def decoded(path: Path, file: JobFile, kind: Any) -> Any:

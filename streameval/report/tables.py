@@ -65,10 +65,8 @@ def printable(text: str) -> str:
 def score_table(board: "Leaderboard", metric: Metric, key: "Key") -> Table:
     rows, best = [], set()
     for number, row in enumerate(board.rows):
-        cells, ranks = (
-            [f"mean: {row.name}" if row.is_mean else row.name],
-            board.ranks(row, metric, key),
-        )
+        cells = [f"mean: {row.name}" if row.is_mean else row.name]
+        ranks = board.ranks(row, metric, key)
         for column, method in enumerate(board.methods, 1):
             difference = board.difference(method, row, key)
             versus = "" if difference is None else f" ({shown(difference, metric, True)})"
@@ -78,9 +76,9 @@ def score_table(board: "Leaderboard", metric: Metric, key: "Key") -> Table:
         rows.append(cells)
     for name, costs in cost_columns(board).items():
         rows.append([name, *(costs[method] for method in board.methods)])
-    title = label(metric, key[1]) + (
-        f", and difference from {board.baseline}" if board.baseline else ""
-    )
+    title = label(metric, key[1])
+    if board.baseline:
+        title += f", and difference from {board.baseline}"
     return Table(title, ["scene", *board.methods], rows, best, len(board.rows[-1].scenes))
 
 

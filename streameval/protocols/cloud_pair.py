@@ -1,0 +1,62 @@
+"""A reconstruction and its truth in one frame: how both cloud protocols begin and end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from streameval.aliases import Array
+from streameval.engine.session import Session
+from streameval.engine.sources import Source
+from streameval.errors import InputError
+from streameval.protocols.alignment import Alignment, load_aligned
+from streameval.protocols.cloud_inputs import ZERO, Crop, Input, Placed, load
+from streameval.protocols.diagnosis import input_warnings, low_score_warnings
+from streameval.protocols.settings import CloudSettings
+
+
+@dataclass(frozen=True)
+class CloudPair:
+    session: Session
+    given: Input
+    true: Input
+    ours: Placed
+    theirs: Placed
+    alignment: Alignment | None
+    crop: Crop
+
+    @classmethod
+    def load(
+        cls, session: Session, given: Input, true: Input, settings: CloudSettings, scans: bool
+    ) -> "CloudPair":
+        """A truth of `scans` is never sampled, even if it has faces."""
+        crop = Crop(settings)
+        with session.phase("reading"):
+            theirs = load(session, true, None if scans else settings)
+            ours, alignment = load_aligned(session, given, true, theirs, settings)
+        return cls(session, given, true, ours, theirs, alignment, crop)
+
+    def points(self, side: Placed, dtype: Any, origin: Array = ZERO) -> list[Source]:
+        return self.crop.applied(side.in_world(dtype, origin), origin)
+
+    def require_truth(self, count: int) -> None:
+        if not count:
+            where = " in the crop" if self.crop else ""
+            raise InputError(self.true.name, f"has no finite points{where}")
+
+    def described(
+        self, scored: Sequence[int], finest: float, scores_are_low: bool, warnings: list[str]
+    ) -> dict[str, Any]:
+        """The fields of a result that are about the inputs, of which `scored` points counted."""
+        sides = {"reconstruction": (self.given, self.ours), "truth": (self.true, self.theirs)}
+        summaries, found = {}, list[str]()
+        for (role, (given, placed)), count in zip(sides.items(), scored, strict=True):
+            summaries[role] = self.crop.summary(self.session, placed, count)
+            found += input_warnings(given, placed, summaries[role], finest)
+        if scores_are_low:
+            has_stations = any(part.station is not None for part in self.true.parts)
+            found += low_score_warnings(self.session, self.ours, self.theirs, has_stations)
+        return summaries | {
+            "inputs": {role: given.name for role, (given, _) in sides.items()},
+            "warnings": (*found, *warnings),
+            "alignment": self.alignment,
+        }
