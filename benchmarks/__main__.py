@@ -63,10 +63,21 @@ def measure(case: Case, data: Path, runs: int) -> dict[str, dict[str, float]]:
     return {
         name: {
             "seconds": round(statistics.median(run.seconds for run in done), 3),
+            "fastest": round(min(run.seconds for run in done), 3),
+            "slowest": round(max(run.seconds for run in done), 3),
             "mebibytes": round(max(run.mebibytes for run in done)),
         }
         for name, done in timed.items()
     }
+
+
+def print_case(name: str, measured: dict[str, dict[str, float]]) -> None:
+    ours = next(iter(measured.values()))["seconds"]
+    print(name)
+    for contender, figures in measured.items():
+        line = "{seconds:9.2f} s ({fastest:.2f} to {slowest:.2f})".format(**figures)
+        ratio = figures["seconds"] / ours
+        print(f"  {contender:<28}{line:<32}{figures['mebibytes']:7,} MiB{ratio:8.2f}×", flush=True)
 
 
 def main() -> None:
@@ -86,14 +97,8 @@ def main() -> None:
     figures = {}
     for case in all_cases({name: vars(arguments)[name] for name in PEERS}, arguments.seed):
         if any(part in case.name for part in arguments.parts or [""]):
-            figures[case.name] = measured = measure(case, arguments.data.resolve(), arguments.runs)
-            ours = next(iter(measured.values()))["seconds"]
-            print(case.name)
-            for name, figure in measured.items():
-                seconds, size = figure.values()
-                print(
-                    f"  {name:<26}{seconds:9.2f} s{size:7,} MiB{seconds / ours:8.2f}×", flush=True
-                )
+            figures[case.name] = measure(case, arguments.data.resolve(), arguments.runs)
+            print_case(case.name, figures[case.name])
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=1))
     if arguments.chart:

@@ -21,6 +21,8 @@ FORMATS += ["binary.pcd", "ascii.pcd", "compressed.pcd", "obj"]
 Peers = dict[str, str | None]
 _TOLERANCES = "0.01,0.02,0.05,0.1,0.2,0.5"
 _SCENE = "fused.ply scan_alignment.mlp"
+_EMPTY_CACHE = "env NUMBA_CACHE_DIR={fresh}"
+_PEERS_SCRIPT = str(Path(__file__).with_name("peers.py"))
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def in_python(call: str, like: Contender, name: str = "Python") -> Contender:
 
 
 def peer(name: str, peers: Peers, *words: str | None) -> list[Contender]:
-    command = [peers["peer-python"], str(Path(__file__).with_name("peers.py")), *words]
+    command = [peers["peer-python"], _PEERS_SCRIPT, *words]
     return [Contender(name, command, _labelled("scores"))] if all(command) else []
 
 
@@ -75,7 +77,8 @@ def _labelled(*labels: str) -> Callable[[str], list[float]]:
 
 
 def all_cases(peers: Peers, seed: str) -> Iterator[Case]:
-    for cases in _multiview, _hard_shapes, _distance, _readers, _maps, _trajectories, _batches:
+    clouds = _multiview, _error_clouds, _hard_shapes, _distance, _readers
+    for cases in *clouds, _twoview, _depth, _pose, _slam, _batches:
         yield from cases(peers, seed)
     yield Case("help", ["nothing"], [Contender("--help", ["streameval", "--help"], lambda _: [])])
 
@@ -87,42 +90,43 @@ def _scored(
 
 
 def _multiview(peers: Peers, seed: str) -> Iterator[Case]:
-    arguments = "--reconstruction_ply_path fused.ply --ground_truth_mlp_path scan_alignment.mlp"
-    arguments = [*arguments.split(), "--tolerances", _TOLERANCES]
-    printed = _labelled("Completenesses", "Accuracies")
+    def official(folder: str, program: str | None, name: str = "official") -> list[Contender]:
+        words = f"--reconstruction_ply_path {folder}/fused.ply --tolerances {_TOLERANCES} "
+        words += f"--ground_truth_mlp_path {folder}/scan_alignment.mlp"
+        printed = _labelled("Completenesses", "Accuracies")
+        return [Contender(name, [program, *words.split()], printed)] if program else []
+
     default, bounded = _scored("default"), _scored("512 MiB", budget=512)
     usual = [default, bounded, in_python(f"multiview(*{_SCENE.split()})", default)]
-    usual.append(
-        Contender("official-style", ["ETH3DMultiViewEvaluation", *arguments], printed, 2048)
-    )
-    if program := peers["official-multiview"]:
-        usual.append(Contender("official", [program, *arguments], printed))
-    first = _scored("first run, 512 MiB", budget=512, before="env NUMBA_CACHE_DIR={fresh}")
+    usual += official(".", "ETH3DMultiViewEvaluation", "official-style")
+    usual += official(".", peers["official-multiview"])
+    first = _scored("first run, 512 MiB", budget=512, before=_EMPTY_CACHE)
     yield Case("multiview office 3 %", ["scene", "office", "0.03", seed], [*usual, first])
-    shuffled = "shuffled/fused.ply shuffled/scan_alignment.mlp"
-    large = [_scored("shuffled", files=shuffled), _scored("shuffled, 512 MiB", "", 512, shuffled)]
-    large.append(_scored("one thread", "--threads 1"))
+
+    files = "shuffled/fused.ply shuffled/scan_alignment.mlp"
+    shuffled = [_scored("default", files=files), _scored("512 MiB", "", 512, files)]
+    shuffled += official("shuffled", peers["official-multiview"])
+    single = _scored("one thread", "--threads 1")
+    alone = " ".join(single.command)
+    # Two processes that share nothing show how much a second core can give on this machine.
+    twice = Contender("two at once", ["sh", "-c", f"{alone} & {alone}; wait"], lambda _: [])
     for name in "office", "courtyard":
-        yield Case(f"multiview {name}", ["scene", name, "1", seed], usual + large)
+        inputs = ["scene", name, "1", seed]
+        yield Case(f"multiview {name}", inputs, usual)
+        yield Case(f"shuffled {name}", inputs, shuffled)
+        yield Case(f"threads {name}", inputs, [default, single, twice])
     yield Case("multiview campus", ["scene", "campus", "1", seed], [default, bounded])
 
+
+def _error_clouds(_: Peers, seed: str) -> Iterator[Case]:
     colours = "--accuracy-cloud {fresh}/a --completeness-cloud {fresh}/c"
     classes = "--accuracy-classes {fresh}/a.ply --completeness-classes {fresh}/c.ply"
-    writing = [default, _scored("colours", colours), _scored("colours, 512 MiB", colours, 512)]
-    writing += [
-        _scored("classes", classes),
-        _scored("first run, colours, 512 MiB", colours, 512, before="env NUMBA_CACHE_DIR={fresh}"),
-    ]
-    for name, point_bytes in ("colours", "90"), ("classes", "13"):
-        probe = [
-            sys.executable,
-            str(Path(__file__).with_name("peers.py")),
-            "write",
-            point_bytes,
-            "{fresh}",
-        ]
-        writing.append(Contender(f"the bytes of {name} alone", probe, lambda _: []))
-    yield Case("error clouds", ["scene", "office", "1", seed], writing)
+    contenders = [_scored("default")]
+    for name, options, point_bytes in ("colours", colours, "90"), ("classes", classes, "13"):
+        plain = [sys.executable, _PEERS_SCRIPT, "write", point_bytes, "{fresh}"]
+        contenders += [_scored(name, options), Contender(f"bytes of {name}", plain, lambda _: [])]
+    contenders.append(_scored("first run, colours, 512 MiB", colours, 512, before=_EMPTY_CACHE))
+    yield Case("error clouds", ["scene", "office", "1", seed], contenders)
 
 
 def _hard_shapes(_: Peers, seed: str) -> Iterator[Case]:
@@ -151,6 +155,14 @@ def _distance(peers: Peers, seed: str) -> Iterator[Case]:
         libraries = ["pykdtree"] if density == "1" else ["pykdtree", "scipy", "open3d"]
         others = [one for tree in libraries for one in peer(tree, peers, "distance", tree)]
         yield Case(label, ["scene", name, density, seed], contenders + others)
+    for name, options, key in [
+        ("normals", "--normals", "normal_consistency"),
+        ("tanks-and-temples", "--protocol tanks-and-temples --tau 0.01", "fscore"),
+    ]:
+        contenders = [ours("default", f"distance {_SCENE} {options}", key)]
+        contenders.append(ours("512 MiB", f"distance {_SCENE} {options}", key, 512))
+        contenders += peer("open3d", peers, name.replace("-", "_"))
+        yield Case(f"distance, {name}", ["scene", "office", "0.2", seed], contenders, 1e-4)
 
 
 def _readers(peers: Peers, seed: str) -> Iterator[Case]:
@@ -167,7 +179,7 @@ def _readers(peers: Peers, seed: str) -> Iterator[Case]:
     yield Case("mesh of 20 M faces", ["mesh", seed], scored, closeness=0)
 
 
-def _maps(peers: Peers, seed: str) -> Iterator[Case]:
+def _twoview(peers: Peers, seed: str) -> Iterator[Case]:
     key = "non_occluded.bad_1_0"
     for count in "1", "27":
         contenders = [ours("default", "twoview estimates truths", key)]
@@ -182,19 +194,16 @@ def _maps(peers: Peers, seed: str) -> Iterator[Case]:
 
             contenders.append(Contender("official", ["sh", "-c", loop], mean))
         yield Case(f"twoview {count}", ["pairs", count, seed], contenders)
+
+
+def _depth(peers: Peers, seed: str) -> Iterator[Case]:
     for name, count, size, protocol, scale, other in [
         ("one frame", "1", "480", "sparse-view", 5000, "robustmvd"),
         ("24 MP, one map", "1", "4032", "sparse-view", 1, "robustmvd"),
         ("24 MP, 8 maps", "8", "4032", "sparse-view", 1, "robustmvd"),
         ("video, 1,000 small frames", "1000", "240", "video", 5000, "cut3r"),
-        (
-            "video, 1,000 VGA frames",
-            "1000",
-            "480",
-            "video",
-            5000,
-            None,
-        ),  # CUT3R is killed at 24 GiB
+        # CUT3R's process does not survive this one in 24 GiB.
+        ("video, 1,000 VGA frames", "1000", "480", "video", 5000, None),
     ]:
         words = f"depth predictions truths --protocol {protocol} --truth-scale {scale}"
         contenders = [ours("512 MiB", words, "abs_rel", 512), ours("default", words, "abs_rel")]
@@ -203,30 +212,30 @@ def _maps(peers: Peers, seed: str) -> Iterator[Case]:
         yield Case(f"depth {name}", ["depth", count, size, seed], contenders)
 
 
-def _trajectories(peers: Peers, seed: str) -> Iterator[Case]:
+def _pose(peers: Peers, seed: str) -> Iterator[Case]:
+    def rmse(output: str) -> list[float]:
+        return [float(value) for value in re.findall(r"rmse\s+(\S+)", output)]
+
+    default = ours("default", "pose estimate.txt groundtruth.txt", "ate_rmse rpe_trans_rmse")
+    contenders = [default, in_python("pose('estimate.txt', 'groundtruth.txt')", default)]
+    if python := peers["peer-python"]:
+        tools = (Path(python).with_name(name) for name in ("evo_ape", "evo_rpe"))
+        both = " && ".join(f'"{tool}" tum groundtruth.txt estimate.txt -as' for tool in tools)
+        contenders.append(Contender("evo", ["sh", "-c", both], rmse))
     for count in "3000", "1000000":
-        contenders = [
-            ours("default", "pose estimate.txt groundtruth.txt", "ate_rmse rpe_trans_rmse")
-        ]
-        contenders.append(in_python("pose('estimate.txt', 'groundtruth.txt')", contenders[0]))
-        if python := peers["peer-python"]:
-            both = (
-                f'"{Path(python).with_name(f"evo_{tool}")}" tum groundtruth.txt estimate.txt -as'
-                for tool in ("ape", "rpe")
-            )
-            rmse = lambda output: [float(v) for v in re.findall(r"rmse\s+(\S+)", output)]  # noqa: E731
-            contenders.append(Contender("evo", ["sh", "-c", " && ".join(both)], rmse))
         yield Case(f"pose {count}", ["trajectory", count, seed], contenders)
-        files = ["groundtruth.txt", "estimate.txt", "rgb.txt"]
-        printed = _labelled("SE3_ATE_RMSE[cm]")
-        metres = lambda output, printed=printed: [value / 100 for value in printed(output)]  # noqa: E731
-        contenders = [ours("default", "slam estimate.txt .", "se3.ate_rmse")]
-        contenders.append(in_python("slam('estimate.txt', '.')", contenders[0]))
-        for name, program in (
-            ("official-style", "ETH3DSLAMEvaluation"),
-            ("official", peers["official-slam"]),
-        ):
-            contenders += [Contender(name, [program, *files], metres)] if program else []
+
+
+def _slam(peers: Peers, seed: str) -> Iterator[Case]:
+    def metres(output: str) -> list[float]:
+        return [value / 100 for value in _labelled("SE3_ATE_RMSE[cm]")(output)]
+
+    default = ours("default", "slam estimate.txt .", "se3.ate_rmse")
+    contenders = [default, in_python("slam('estimate.txt', '.')", default)]
+    programs = {"official-style": "ETH3DSLAMEvaluation", "official": peers["official-slam"]}
+    files = "groundtruth.txt", "estimate.txt", "rgb.txt"
+    contenders += [Contender(n, [path, *files], metres) for n, path in programs.items() if path]
+    for count in "3000", "1000000":
         yield Case(f"slam {count}", ["trajectory", count, seed], contenders)
 
 

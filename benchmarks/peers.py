@@ -15,23 +15,52 @@ def binary_points(path: str) -> np.ndarray:
     with open(path, "rb") as file:
         header = b"".join(iter(file.readline, b"end_header\n"))
         row = 4 * header.count(b"property float") + header.count(b"property uchar")
-        return np.fromfile(file, np.dtype({"names": ["p"], "formats": ["3f4"], "itemsize": row}))[
-            "p"
-        ]
+        record = np.dtype({"names": ["point"], "formats": ["3f4"], "itemsize": row})
+        return np.fromfile(file, record)["point"]
 
 
-def distance(library: str) -> list[float]:
+def scene() -> tuple[np.ndarray, np.ndarray]:
     scans = []
     for mesh in ElementTree.parse("scan_alignment.mlp").iter("MLMesh"):
         pose = np.array(mesh.findtext("MLMatrix44").split(), np.float32).reshape(4, 4)
         scans.append(binary_points(mesh.get("filename")) @ pose[:3, :3].T + pose[:3, 3])
-    clouds = np.ascontiguousarray(binary_points("fused.ply")), np.vstack(scans)
-    if library == "open3d":
-        import open3d
+    return np.ascontiguousarray(binary_points("fused.ply")), np.vstack(scans)
 
-        vectors = (open3d.utility.Vector3dVector(cloud.astype(float)) for cloud in clouds)
-        a, b = map(open3d.geometry.PointCloud, vectors)
-        found = [np.asarray(p.compute_point_cloud_distance(q)) for p, q in [(a, b), (b, a)]]
+
+def in_open3d(clouds) -> list:
+    import open3d
+
+    vectors = (open3d.utility.Vector3dVector(cloud.astype(float)) for cloud in clouds)
+    return list(map(open3d.geometry.PointCloud, vectors))
+
+
+def both_ways(a, b) -> list[np.ndarray]:
+    return [np.asarray(p.compute_point_cloud_distance(q)) for p, q in [(a, b), (b, a)]]
+
+
+def tanks_and_temples(tau: float = 0.01) -> list[float]:
+    thinned = (cloud.voxel_down_sample(tau / 2) for cloud in in_open3d(scene()))
+    precision, recall = (np.mean(distances < tau) for distances in both_ways(*thinned))
+    return [2 * precision * recall / (precision + recall)]
+
+
+def normals() -> list[float]:
+    from pykdtree.kdtree import KDTree
+
+    clouds, sides = scene(), []
+    for points, cloud in zip(clouds, in_open3d(clouds), strict=True):
+        cloud.estimate_normals()
+        sides.append((points, np.asarray(cloud.normals)))
+    cosines = (
+        (m * n[KDTree(q).query(p)[1]]).sum(axis=1) for (p, m), (q, n) in [sides, sides[::-1]]
+    )
+    return [np.mean([np.abs(values).mean() for values in cosines])]
+
+
+def distance(library: str) -> list[float]:
+    clouds = scene()
+    if library == "open3d":
+        found = both_ways(*in_open3d(clouds))
     elif library == "scipy":
         from scipy.spatial import cKDTree
 
@@ -64,13 +93,10 @@ def read(path: str) -> list[float]:
     else:
         import pandas
 
-        columns, skipped = (
-            ([1, 2, 3] if path.endswith(".obj") else [0, 1, 2]),
-            10 * path.endswith(".ptx"),
-        )
-        points = pandas.read_csv(
-            path, sep=" ", header=None, usecols=columns, skiprows=skipped
-        ).values.T
+        columns = [1, 2, 3] if path.endswith(".obj") else [0, 1, 2]
+        skipped = 10 * path.endswith(".ptx")
+        table = pandas.read_csv(path, sep=" ", header=None, usecols=columns, skiprows=skipped)
+        points = table.values.T
     assert all(column.min() <= column.max() for column in points)
     return [len(points[0])]
 
@@ -78,16 +104,13 @@ def read(path: str) -> list[float]:
 def frames():
     import cv2
 
-    for ours, theirs in zip(
-        *(sorted(Path(f).iterdir()) for f in ("predictions", "truths")), strict=True
-    ):
+    files = (sorted(Path(folder).iterdir()) for folder in ("predictions", "truths"))
+    for ours, theirs in zip(*files, strict=True):
         if theirs.suffix == ".png":
             yield np.load(ours), cv2.imread(str(theirs), cv2.IMREAD_UNCHANGED) / 5000
         else:
-            yield (
-                np.load(ours),
-                np.nan_to_num(np.fromfile(theirs, "f4").reshape(4032, 6048), posinf=0),
-            )
+            truth = np.fromfile(theirs, "f4").reshape(4032, 6048)
+            yield np.load(ours), np.nan_to_num(truth, posinf=0)
 
 
 def robustmvd(checkout: str) -> list[float]:
@@ -105,10 +128,8 @@ def robustmvd(checkout: str) -> list[float]:
     settings = SimpleNamespace(alignment="median", sparse_pred=False, clip_pred_depth=True)
     errors = []
     for ours, theirs in frames():
-        truth, prediction = (
-            {"depth": theirs.astype("f4", copy=False)[None, None]},
-            {"depth": ours[None, None]},
-        )
+        truth = {"depth": theirs.astype("f4", copy=False)[None, None]}
+        prediction = {"depth": ours[None, None]}
         names[wanted[0]](settings, None, truth, prediction)
         errors.append(names[wanted[1]](settings, None, truth, prediction)["absrel"] / 100)
     return [np.mean(errors)]
