@@ -2,10 +2,11 @@ import laspy
 import numpy as np
 import pytest
 
-from streameval import InputError, UsageError, evaluate_multiview
+from streameval import InputError, UsageError, evaluate_distance, evaluate_multiview
 from streameval.datasets.synthetic import write_cloud, write_scans
 from streameval.formats.ply_writer import vertex_type
 from streameval.geometry.transforms import transformed, translation
+from streameval.protocols.contents import describe
 from tests import oracle, writers
 
 DOUBLE = vertex_type("f8")
@@ -59,6 +60,16 @@ def test_copies_on_both_sides_of_one_beam():
     """Trying every copy on every copy would be 10¹² tests."""
     scan, points = np.tile(WALL[0], (1_000_000, 1)), np.tile(WALL[0] / 2, (1_000_000, 1))
     assert evaluate_multiview(points, [(scan, AT_ORIGIN)]).inaccurate_points[0] == 1_000_000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("evaluate", [evaluate_multiview, evaluate_distance])
+def test_signalling_nans_are_dropped_without_a_warning(evaluate, tmp_path):
+    points = np.vstack([WALL, np.zeros((2000, 3))], dtype=np.float32)
+    points.view(np.uint32)[len(WALL) :] = 0x7FA00000
+    np.save(tmp_path / "a.npy", points)
+    result = evaluate(points[::-1], [(points, AT_ORIGIN)], preview=True)
+    assert result.reconstruction.dropped == describe(str(tmp_path / "a.npy"))["dropped"] == 2000
 
 
 def test_non_finite_points_and_empty_scans_are_left_out_and_counted():

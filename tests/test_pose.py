@@ -8,7 +8,7 @@ import pytest
 from streameval import InputError, evaluate_pose
 from streameval.formats.trajectories import read_trajectory
 from streameval.geometry.rotations import about_axis, matrices_from_quaternions
-from tests.conftest import run, run_json
+from tests.conftest import assert_refused, run, run_json
 from tests.writers import as_text, trajectory_pair
 
 
@@ -220,3 +220,8 @@ def test_drone_poses(tmp_path):
     ultrra = read("ultrra", [{"extrinsics": place, "type": "airborne"} for place in places])
     assert np.allclose(ultrra.positions, [[0, 0, 0], [111.319, 0, 0], [0, 110.574, 5]], atol=2e-3)
     assert np.allclose(ultrra.matrices[0], np.diag([1, -1, -1])) and ultrra.groups[0] == "airborne"
+
+
+def test_info_names_the_fault_in_a_table_of_poses(tmp_path):
+    (tmp_path / "a.csv").write_text("time,x,y,z,qx,qy,qz,qw\n1,0,0,0,0,0,0,1\n2,0,0,0,0,n/a,0,1\n")
+    assert_refused(run("info", tmp_path / "a.csv"), 1, "line 3", "n/a")

@@ -94,6 +94,7 @@ def test_sfm_sequences_get_the_longer_gap_and_folders_a_mean(tmp_path):
         (np.c_[TRUTH[:, 0], np.tile(TRUTH[5, 1:], (3000, 1))], "never moves"),
         (ESTIMATE * [1e9, 1, 1, 1, 1, 1, 1, 1], "nanoseconds"),
         (ESTIMATE * [1, 1, np.nan, 1, 1, 1, 1, 1], "not finite"),
+        (ESTIMATE * [1, 1, 1, 1, *[1e-300] * 4], "all zeros"),
         (ESTIMATE[:, 1:], "no time stamps"),
     ],
 )

@@ -69,8 +69,7 @@ def finite_sample(session: Session, sources: Sequence[Source], size: int) -> Arr
     """Up to about `size` finite points, as float64, spread evenly over the sources."""
     step = max(1, -(-sum(source.count for source in sources) // size))
     parts = [_sample(session, source.count, source.read, step) for source in sources]
-    points = np.concatenate([np.empty((0, 3)), *parts])
-    return points[are_finite(points)]
+    return np.concatenate([np.empty((0, 3)), *(part[are_finite(part)] for part in parts)])
 
 
 def each_run(

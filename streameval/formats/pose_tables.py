@@ -27,7 +27,7 @@ def read_pose_table(path: str, kind: str | None, quaternion: str | None) -> Traj
     layout = find_layout(path, 4)
     if layout is None:
         return Trajectory(path, np.empty((0, 3)), np.empty((0, 4)), np.empty(0))
-    header, named = _named_columns(layout)
+    header, named = named_columns(layout)
     width = len(layout.numbers)
     if kind is None and named:
         kind = "euroc" if "prsrx" in header else "tum"
@@ -56,7 +56,7 @@ def read_pose_table(path: str, kind: str | None, quaternion: str | None) -> Traj
     )
 
 
-def _named_columns(layout: Layout) -> tuple[list[str], list[int]]:
+def named_columns(layout: Layout) -> tuple[list[str], list[int]]:
     """A header that names the time, position and quaternion, and their columns."""
     for header in layout.headers():
         found = [

@@ -1,5 +1,6 @@
 """What every pose reader provides."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from streameval.geometry.rotations import (
     matrices_from_quaternions,
     quaternions_from_matrices,
 )
-from streameval.geometry.transforms import distortion
+from streameval.geometry.transforms import distortion, lengths
 
 _MOST_DISTORTION = 0.02  # well above any rounding, well below an intrinsic matrix
 
@@ -64,16 +65,18 @@ class Trajectory:
     def camera_to_world(self) -> "Trajectory":
         if not self.world_to_camera:
             return self
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             centres = -np.einsum("nji,nj->ni", self.matrices, self.positions)
             stored = self.rotations
             turned = stored.swapaxes(1, 2) if stored.ndim == 3 else inverse(stored)
         return replace(self, positions=centres, rotations=turned, world_to_camera=False)
 
     def is_valid(self) -> Array:
-        size = np.abs(self.rotations).sum(axis=tuple(range(1, self.rotations.ndim)))
-        size += np.abs(self.positions).sum(axis=1) * (size > 0)
-        return (size > 0) & (size < 1e100) & np.isfinite(0 if self.times is None else self.times)
+        """Whether each pose can be computed with: its squares neither vanish nor overflow."""
+        turns = self.rotations.reshape(len(self), math.prod(self.rotations.shape[1:]))
+        turn, distance = lengths(turns), lengths(self.positions)
+        has_time = np.isfinite(0 if self.times is None else self.times)
+        return (turn > 1e-100) & (turn < 1e100) & (distance < 1e100) & has_time
 
     def finite(self) -> "Trajectory":
         return self[self.is_valid()]

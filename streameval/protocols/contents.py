@@ -18,6 +18,7 @@ from streameval.formats.binary import open_npy
 from streameval.formats.cloud import Chunk, Cloud
 from streameval.formats.clouds import READERS, open_clouds
 from streameval.formats.files import file_size, read_bytes, suffix
+from streameval.formats.pose_tables import named_columns
 from streameval.formats.table import find_layout
 from streameval.geometry.transforms import lengths
 from streameval.version import __version__
@@ -53,6 +54,8 @@ def _kind(path: str) -> str:
 def _looks_like_poses(path: str) -> bool:
     """Clouds with many columns have no rotations among them."""
     layout, size = find_layout(path, 3), file_size(path)
+    if layout and named_columns(layout)[1]:
+        return True
     if layout and (len(layout.numbers) >= 8 or size < 1024) and size < 1 << 28:
         with suppress(InputError):
             poses = trajectories.read_trajectory(path).finite()
@@ -69,9 +72,9 @@ class _Extent(NamedTuple):
     @classmethod
     def of(cls, cloud: Cloud, chunk: Chunk) -> Self:
         points = chunk()
-        columns = np.array(points.T, float, order="C")
-        if (pose := cloud.world_from_cloud) is not None:
-            with np.errstate(invalid="ignore", over="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
+            columns = np.array(points.T, float, order="C")
+            if (pose := cloud.world_from_cloud) is not None:
                 columns = pose[:3, :3] @ columns + pose[:3, 3:]
         finite = np.isfinite(columns).all(axis=0)
         columns = columns if finite.all() else columns.compress(finite, axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.engine.beams import Scan
 from streameval.engine.placing import moved
+from streameval.engine.sources import are_finite
 from streameval.errors import InputError
 from streameval.geometry.transforms import distortion, lengths, translation
 from streameval.protocols.cloud_inputs import ZERO, Input, Part, Placed
@@ -44,9 +45,9 @@ def as_scans(truth: Input, placed: Placed, origin: Array, voxel_size: float) -> 
     for part, stored in zip(truth.parts, placed.sources, strict=True):
         scan_from_stored, world_from_scan = _split_pose(part, origin)
         source = stored.mapped(partial(moved, b_from_a=scan_from_stored, dtype=np.float32))
-        some = np.vstack([source.sample, source.read(0, min(source.count, 64))], dtype=float)
-        ranges = lengths(some)
-        ranges = ranges[np.isfinite(ranges) & (ranges > 0)]
+        some = np.vstack([source.sample, source.read(0, min(source.count, 64))])
+        ranges = lengths(some[are_finite(some)].astype(float))
+        ranges = ranges[ranges > 0]
         if len(ranges) and ranges.min() > max(2.0**21 * voxel_size, 10 * _NEAR_ZERO):
             raise InputError(
                 part.cloud.name,
