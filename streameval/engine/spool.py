@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from streameval.formats.outputs import write_at
 from streameval.jit import kernel
 
 ALIGNMENT = 64
-_FILES = 8  # blocks take turns among them, because writes to one file wait for each other
+_FILES = 8  # each thread keeps to one of them, because writes to one file wait for each other
 _PLACE_BITS = 48  # above these, an address has 0 for memory or else a file's number
 _POSITIONED = types.intp(types.intc, types.voidptr, types.intp, types.int64)
 _pread, _pwrite = (types.ExternalFunction(name, _POSITIONED) for name in ("pread", "pwrite"))
@@ -95,7 +94,7 @@ class Spool:
             raise self._failure("an input or output error")
 
     def clear(self) -> None:
-        self._ends, self._turns = [0] * (1 + _FILES), cycle(range(1, 1 + _FILES))
+        self._ends, self._file_of_thread = [0] * (1 + _FILES), dict[int, int]()
 
     def close(self) -> None:
         self._memory = np.empty(0, np.uint8)
@@ -104,13 +103,10 @@ class Spool:
     def _reserve(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Block:
         size = -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
         with self._lock:
-            file = 0 if self._ends[0] + size <= len(self._memory) else next(self._turns)
+            file = 0 if self._ends[0] + size <= len(self._memory) else self._own_file()
             block = Block(file << _PLACE_BITS | self._ends[file], shape, dtype)
             self._ends[file] += size
-            if file:
-                self.spilled += size
-                if self._descriptors[file] < 0:
-                    self._descriptors[file] = self._new_file()
+            self.spilled += size if file else 0
         return block
 
     def _write(self, block: Block, array: Array) -> None:
@@ -120,12 +116,17 @@ class Spool:
         except OSError as error:
             raise self._failure(error.strerror) from error
 
-    def _new_file(self) -> int:
-        self._scratch = self._scratch or default_scratch()
-        try:
-            return self._files.enter_context(tempfile.TemporaryFile(dir=self._scratch)).fileno()
-        except OSError as error:
-            raise self._failure(error.strerror) from error
+    def _own_file(self) -> int:
+        unused = 1 + len(self._file_of_thread) % _FILES
+        file = self._file_of_thread.setdefault(threading.get_ident(), unused)
+        if self._descriptors[file] < 0:
+            self._scratch = self._scratch or default_scratch()
+            try:
+                opened = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+            except OSError as error:
+                raise self._failure(error.strerror) from error
+            self._descriptors[file] = self._files.enter_context(opened).fileno()
+        return file
 
     def _failure(self, cause: str | None) -> InputError:
         advice = "choose another folder with --scratch, or raise --memory"

@@ -144,11 +144,12 @@ class LasWriter:
 
     def write(self, points: Array, values: Array) -> None:
         records = laspy.ScaleAwarePointRecord.zeros(len(points), header=self._header)
-        near = points - self._header.offsets
-        self.clamped += int((np.abs(near) > self.REACH).any(axis=1).sum())
-        steps = np.rint(near.clip(-self.REACH, self.REACH) / self.RESOLUTION)
+        beyond = np.zeros(len(points), bool)
         for axis, name in enumerate("XYZ"):
-            records.array[name] = steps[:, axis]
+            near = points[:, axis] - self._header.offsets[axis]
+            beyond |= np.abs(near) > self.REACH
+            records.array[name] = np.rint(near.clip(-self.REACH, self.REACH) / self.RESOLUTION)
+        self.clamped += int(beyond.sum())
         records.array[self._field] = values
         self._writer.write_points(records)
 
