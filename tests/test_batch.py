@@ -72,6 +72,13 @@ def wait_until(condition, seconds=120):
     return value
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_a_batch_equals_single_calls(benchmark_folder):
     folder = benchmark_folder[0]
     batch, board = run_batch(folder / "batch.toml"), Leaderboard.read(folder / "results")
@@ -148,9 +155,7 @@ def test_a_killed_run_resumes_and_leaves_no_worker(benchmark_folder, config):
         workers = process.children()
         process.kill()
         process.wait()
-        wait_until(
-            lambda w=workers: all(not p.is_running() or p.status() == "zombie" for p in w), 20
-        )
+        wait_until(lambda workers=workers: all(map(has_ended, workers)), 20)
     assert not run_batch(config).failed and table(config) == benchmark_folder[1]
 
 

@@ -169,6 +169,18 @@ def test_being_stopped_leaves_no_scratch_file_and_no_output(large, office, tmp_p
     assert not os.listdir(tmp_path)
 
 
+def test_an_interrupt_survives_a_callback_from_llvm():
+    script = """if True:
+        import ctypes, signal, time
+        from streameval.cli.console import run_program
+        llvm = {"__name__": "llvmlite.binding", "signal": signal}
+        callback = ctypes.CFUNCTYPE(None)(eval("lambda: signal.raise_signal(signal.SIGTERM)", llvm))
+        run_program(lambda: callback() or time.sleep(20))
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert_refused(done, 130, "interrupted")
+
+
 def test_light_commands_load_no_compiler(tmp_path):
     np.savetxt(tmp_path / "a.txt", writers.trajectory_pair(50)[0])
     np.save(tmp_path / "a.npy", np.ones((20, 20)))

@@ -5,8 +5,10 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
 from streameval.errors import StreamevalError, UsageError
@@ -43,7 +45,9 @@ def run_program(
     log = logging.getLogger("streameval")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGALRM:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
     try:
         code = program()
         sys.stdout.flush()
@@ -61,6 +65,14 @@ def run_program(
         code = 1
     gc.freeze()  # collecting numba's objects on the way out takes a tenth of a second
     sys.exit(code)
+
+
+def _interrupt(_: int, frame: FrameType | None) -> None:
+    """Wait while a kernel is loaded: LLVM's calls back into Python would swallow the exception."""
+    modules = (caller.f_globals.get("__name__", "") for caller, _ in traceback.walk_stack(frame))
+    if not any(module.startswith("llvmlite") for module in modules):
+        raise KeyboardInterrupt
+    signal.setitimer(signal.ITIMER_REAL, 0.005)
 
 
 @contextmanager
