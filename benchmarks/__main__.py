@@ -56,6 +56,7 @@ def measure(case: Case, data: Path, runs: int) -> dict[str, dict[str, float]]:
     timed: dict[str, list[Run]] = {contender.name: [] for contender in case.contenders}
     for _ in range(runs):
         for contender in case.contenders:
+            time.sleep(case.pause)
             run = run_once(contender, folder)
             if run.scores:
                 check(case, contender, run, case.expected or warm_up.scores)

@@ -40,6 +40,7 @@ class Case:
     contenders: list[Contender]
     closeness: float = 1.5e-6
     expected: list[float] | None = None
+    pause: float = 0  # seconds before each run
 
 
 def ours(name: str, words: str, keys: str, budget: int = 2048, before: str = "") -> Contender:
@@ -126,7 +127,8 @@ def _error_clouds(_: Peers, seed: str) -> Iterator[Case]:
         plain = [sys.executable, _PEERS_SCRIPT, "write", point_bytes, "{fresh}"]
         contenders += [_scored(name, options), Contender(f"bytes of {name}", plain, lambda _: [])]
     contenders.append(_scored("first run, colours, 512 MiB", colours, 512, before=_EMPTY_CACHE))
-    yield Case("error clouds", ["scene", "office", "1", seed], contenders)
+    # On a virtual machine, pages that the run before has just freed are far quicker to write to.
+    yield Case("error clouds", ["scene", "office", "1", seed], contenders, pause=6)
 
 
 def _hard_shapes(_: Peers, seed: str) -> Iterator[Case]:
