@@ -84,7 +84,7 @@ def print_case(name: str, measured: dict[str, dict[str, float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help="run only the cases whose names hold one of these")
-    parser.add_argument("--data", type=Path, default=Path("benchmark-data"), help="about 25 GB")
+    parser.add_argument("--data", type=Path, default=Path("benchmark-data"), help="tens of GB")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--seed", default="1", help="the kernels were tuned on seed 0")
     parser.add_argument("--json", type=Path, help="also write the figures here")
