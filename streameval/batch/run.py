@@ -72,10 +72,9 @@ def run_batch(
     batch = Config.read(config)
     everything = plan_jobs(batch)
     jobs = everything if shard is None else _shard(everything, shard)
-    pending = [job for job in jobs if not _is_done(batch, job)]
+    outcomes = {(job.method, job.scene): _outcome_so_far(batch, job) for job in jobs}
+    pending = [job for job in jobs if outcomes[job.method, job.scene].status == "planned"]
     manifest = _manifest(batch, everything)
-    outcomes = {(job.method, job.scene): _outcome(batch, job, "unchanged") for job in jobs}
-    outcomes |= {(job.method, job.scene): _outcome(batch, job, "planned") for job in pending}
     if not dry_run:
         files.save(batch.results / files.MANIFEST, manifest)
     if pending and not dry_run:
@@ -93,10 +92,16 @@ def run_batch(
     )
 
 
-def _outcome(batch: Config, job: Job, status: Literal["unchanged", "planned"]) -> Outcome:
-    path = str(files.job_path(batch.results, job.method, job.scene))
+def _outcome_so_far(batch: Config, job: Job) -> Outcome:
+    path = files.job_path(batch.results, job.method, job.scene)
+    stored = files.load(path, JobFile)
+    is_done = stored is not None and stored.error is None and stored.fingerprint == job.fingerprint
     return Outcome(
-        method=job.method, scene=job.scene, status=status, path=path, inputs=tuple(job.inputs)
+        method=job.method,
+        scene=job.scene,
+        status="unchanged" if is_done else "planned",
+        path=str(path),
+        inputs=tuple(job.inputs),
     )
 
 
@@ -106,11 +111,6 @@ def _shard(jobs: list[Job], shard: str) -> list[Job]:
     if match is None or not 1 <= int(match[1]) <= int(match[2]):
         raise UsageError(f"shard = {shard!r}: expected I/N, with I from 1 to N")
     return jobs[int(match[1]) - 1 :: int(match[2])]
-
-
-def _is_done(batch: Config, job: Job) -> bool:
-    stored = files.load(files.job_path(batch.results, job.method, job.scene), JobFile)
-    return stored is not None and stored.error is None and stored.fingerprint == job.fingerprint
 
 
 def _manifest(batch: Config, jobs: list[Job]) -> Manifest:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.engine.sources import are_finite
 from streameval.jit import inlined, kernel
 
 
@@ -13,7 +14,7 @@ class Partition:
     """
 
     def __init__(self, sample: Array, most: int) -> None:
-        keys = np.array(sample[np.isfinite(sample[:, :3]).all(axis=1), :3], np.float64)
+        keys = np.array(sample[are_finite(sample), :3], np.float64)
         room = min(2 * len(keys), 64 * (len(keys) // most + 64)) + 1
         self._cuts, self._links = np.empty(room, sample.dtype), np.empty((2, room), np.uint32)
         boxes = np.empty((room, 6), sample.dtype)

@@ -36,9 +36,7 @@ def split(
             tokens += 1
             if text[at] == separator and separator != _LF:
                 at = _after_blanks(text, at + 1, separator)
-        while not _ends_line(text[at]):
-            at += 1
-        at += 1
+        at = _line_end(text, at) + 1
         if filled:
             rows += 1
         else:

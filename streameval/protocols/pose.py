@@ -26,7 +26,7 @@ from streameval.protocols.pairing import (
 from streameval.protocols.pose_errors import FIGURES, PAIRWISE, PoseErrors, pooled_figures
 from streameval.protocols.previews import trajectories
 from streameval.protocols.settings import PoseSettings
-from streameval.results import Metric, Result, Scores, mean_scores
+from streameval.results import Metric, Preview, Result, Scores, mean_scores
 
 
 class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
@@ -138,17 +138,21 @@ def _score(estimate: Any, truth: Any, settings: PoseSettings, preview: bool) -> 
             warnings += require_motion(own, true)
         groups[label or "all"] = PoseErrors.of(own, true, settings)
     errors = list(groups.values())
-    true_path, our_path = map(np.vstack, zip(*(group.paths for group in errors), strict=True))
     return PoseResult(
         inputs={"estimate": ours.name, "truth": theirs.name},
         warnings=tuple(warnings),
-        preview=trajectories(true_path, our_path, "Aligned trajectory") if preview else None,
+        preview=_preview(errors) if preview else None,
         pairs=len(ours),
         scale=scale_of(errors[0].matrix) if len(errors) == 1 else None,
         alignments={label: group.matrix.tolist() for label, group in groups.items()},
         settings=settings.changed(pairing=pairing),
         **pooled_figures(errors),
     )
+
+
+def _preview(groups: list[PoseErrors]) -> Preview:
+    truth, aligned = map(np.vstack, zip(*(group.paths for group in groups), strict=True))
+    return trajectories(truth, aligned, "Aligned trajectory")
 
 
 def _paired(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +16,7 @@ from streameval.datasets.folders import (
     listing,
     paths_among,
 )
+from streameval.engine.workers import Workers
 from streameval.formats.outputs import Outputs
 from streameval.protocols.previews import error_map, thumbnail_step
 from streameval.protocols.settings import TwoviewSettings
@@ -109,8 +110,8 @@ def evaluate_twoview(
             return score(SINGLE).announced()
         from streameval.engine.limits import thread_count
 
-        with ThreadPoolExecutor(thread_count(threads)) as pool:
-            items = dict(zip(pairs, pool.map(score, pairs), strict=True))
+        with closing(Workers(thread_count(threads))) as workers:
+            items = dict(zip(pairs, workers.each(score, pairs), strict=True))
     if short := [name for name, item in items.items() if item.falls_short()]:
         warnings += (f"there is no mean, because of too little coverage in {listing(short)}",)
     means = TwoviewResult.mean(list(items.values()))
