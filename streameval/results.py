@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeGuard
 import msgspec
 
 from streameval.aliases import FilePath
+from streameval.errors import InputError
 from streameval.version import __version__
 
 # Headline figures by name: a number, or one per tolerance. None is undefined.
@@ -64,7 +65,10 @@ class Result(Record, frozen=True, kw_only=True, tag_field="command"):
 
 
 def json_text(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value)).decode()
+    try:
+        return msgspec.json.format(msgspec.json.encode(value)).decode()
+    except UnicodeEncodeError as error:
+        raise InputError(error.object, "JSON cannot hold a name that is not UTF-8") from error
 
 
 def mean_scores(rows: Sequence[Scores], weights: Sequence[float] | None = None) -> Scores:

@@ -225,3 +225,16 @@ def test_drone_poses(tmp_path):
 def test_info_names_the_fault_in_a_table_of_poses(tmp_path):
     (tmp_path / "a.csv").write_text("time,x,y,z,qx,qy,qz,qw\n1,0,0,0,0,0,0,1\n2,0,0,0,0,n/a,0,1\n")
     assert_refused(run("info", tmp_path / "a.csv"), 1, "line 3", "n/a")
+
+
+def test_a_group_without_a_name_is_not_lost_to_one_named_all():
+    truth, estimate = trajectory_pair(60)
+    named, unnamed = (
+        evaluate_pose(estimate, truth, groups=[first] * 20 + ["all"] * 40) for first in ("a", "")
+    )
+    assert unnamed.scores() == named.scores() and unnamed.pairwise_pairs == 190 + 780
+
+
+def test_a_name_that_json_cannot_hold_is_refused(tmp_path):
+    np.savetxt(path := tmp_path / "poses\udcff.txt", trajectory_pair(60)[0])
+    assert_refused(run("pose", path, path, "--json"), 1, "poses", "not UTF-8")

@@ -102,11 +102,11 @@ def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile
         result = protocol.evaluate(
             *job.inputs, preview=True, **job.options, **(limits if protocol.streams else {})
         )
+        encoded = msgspec.Raw(result.to_json().encode())
     except StreamevalError as error:
         return job.failed(str(error))
     except Exception as error:  # one job's fault must not end the others
         return job.failed(f"{type(error).__name__}: {error}")
-    encoded = msgspec.Raw(msgspec.json.encode(result))
     return JobFile(method=job.method, scene=job.scene, fingerprint=job.fingerprint, result=encoded)
 
 

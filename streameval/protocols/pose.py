@@ -136,7 +136,7 @@ def _score(estimate: Any, truth: Any, settings: PoseSettings, preview: bool) -> 
             raise InputError(own.name, f"has only {len(own)} poses paired with the truth{where}")
         if settings.align != "none":
             warnings += require_motion(own, true)
-        groups[label or "all"] = PoseErrors.of(own, true, settings)
+        groups[label] = PoseErrors.of(own, true, settings)
     errors = list(groups.values())
     return PoseResult(
         inputs={"estimate": ours.name, "truth": theirs.name},
@@ -144,7 +144,7 @@ def _score(estimate: Any, truth: Any, settings: PoseSettings, preview: bool) -> 
         preview=_preview(errors) if preview else None,
         pairs=len(ours),
         scale=scale_of(errors[0].matrix) if len(errors) == 1 else None,
-        alignments={label: group.matrix.tolist() for label, group in groups.items()},
+        alignments={label or "all": group.matrix.tolist() for label, group in groups.items()},
         settings=settings.changed(pairing=pairing),
         **pooled_figures(errors),
     )
