@@ -27,7 +27,7 @@ from streameval.formats.outputs import Outputs
 from streameval.formats.ply_writer import ply_header, vertex_type
 from streameval.protocols.alignment import load_aligned
 from streameval.protocols.cloud_inputs import Crop, Input, load
-from streameval.protocols.settings import MultiviewSettings
+from streameval.protocols.cloud_settings import MultiviewSettings
 from streameval.protocols.twoview_inputs import read_disparity
 
 _COMPRESSOR_BYTES = 32 * MIB

@@ -9,7 +9,7 @@ from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import print_items
 from streameval.errors import UsageError
-from streameval.protocols.settings import DepthSettings
+from streameval.protocols.depth_settings import DepthSettings
 
 _RULES = (
     "resize",

@@ -7,7 +7,7 @@ import click
 from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import number, percent, print_cloud_notes, print_table
-from streameval.protocols.settings import DistanceSettings
+from streameval.protocols.cloud_settings import DistanceSettings
 from streameval.report.tables import length
 
 _STATISTICS = ("mean", "median", "rmse", "p90", "p95", "p99", "max")

@@ -7,7 +7,7 @@ import click
 from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import percent, print_cloud_notes, print_table
-from streameval.protocols.settings import MultiviewSettings
+from streameval.protocols.cloud_settings import MultiviewSettings
 from streameval.report.tables import length
 
 

@@ -32,8 +32,8 @@ def _parse() -> Namespace:
 def _evaluate(arguments: Namespace) -> None:
     from streameval.formats.outputs import Outputs
     from streameval.protocols import slam, slam_plots
-    from streameval.protocols.settings import SlamSettings
     from streameval.protocols.slam_comparison import NothingToScore, compare
+    from streameval.protocols.slam_settings import SlamSettings
 
     names = "max_interpolation_timespan", "official_arithmetic"
     settings = SlamSettings.resolve({name: getattr(arguments, name) for name in names})

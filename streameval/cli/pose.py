@@ -6,7 +6,7 @@ import click
 
 from streameval.cli import options
 from streameval.cli.printing import number, percent, print_items, print_table
-from streameval.protocols.settings import PoseSettings
+from streameval.protocols.pose_settings import PoseSettings
 
 
 @click.command()

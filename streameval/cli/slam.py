@@ -7,7 +7,7 @@ import click
 from streameval.cli import options
 from streameval.cli.console import say
 from streameval.cli.printing import number, percent, print_items, print_table
-from streameval.protocols.settings import SlamSettings
+from streameval.protocols.slam_settings import SlamSettings
 
 
 @click.command()

@@ -6,7 +6,7 @@ import click
 
 from streameval.cli import options
 from streameval.cli.printing import number, percent, print_items, print_table
-from streameval.protocols.settings import TwoviewSettings
+from streameval.protocols.twoview_settings import TwoviewSettings
 
 
 @click.command()

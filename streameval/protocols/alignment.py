@@ -15,8 +15,8 @@ from streameval.formats.table import read_numbers
 from streameval.formats.trajectories import read_trajectory, trajectory_files
 from streameval.geometry.transforms import affine_matrix, scale_of
 from streameval.protocols.cloud_inputs import Crop, Input, Placed, input_files, load
+from streameval.protocols.cloud_settings import CloudSettings
 from streameval.protocols.pairing import pair_by_name
-from streameval.protocols.settings import CloudSettings
 from streameval.results import Record, is_path
 
 _ICP_RECONSTRUCTION_POINTS, _ICP_TRUTH_POINTS = 40_000, 300_000

@@ -20,7 +20,7 @@ from streameval.formats.units import DEGREE, METRES_PER
 from streameval.formats.volumes import read_volume
 from streameval.geometry.crop import Volume
 from streameval.geometry.transforms import affine_matrix, translation
-from streameval.protocols.settings import CloudSettings
+from streameval.protocols.cloud_settings import CloudSettings
 from streameval.results import Record, is_path, name_of
 
 ZERO = np.zeros(3)

@@ -10,8 +10,8 @@ from streameval.engine.sources import Source
 from streameval.errors import InputError
 from streameval.protocols.alignment import Alignment, load_aligned
 from streameval.protocols.cloud_inputs import ZERO, Crop, Input, Placed, load
+from streameval.protocols.cloud_settings import CloudSettings
 from streameval.protocols.diagnosis import input_warnings, low_score_warnings
-from streameval.protocols.settings import CloudSettings
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from streameval.engine.session import Resources, Session
 from streameval.errors import InputError
 from streameval.protocols.depth_frames import Sources, View, sequences, views
 from streameval.protocols.depth_sequence import ERRORS, FrameSums, SequenceScorer
-from streameval.protocols.settings import DepthSettings
+from streameval.protocols.depth_settings import DepthSettings
 from streameval.results import (
     Metric,
     Progress,

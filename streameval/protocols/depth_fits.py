@@ -12,7 +12,7 @@ from streameval.engine.session import Session
 from streameval.engine.spool import Block, Spool
 from streameval.lanes import LANES
 from streameval.protocols import depth_kernels as kernels
-from streameval.protocols.settings import DepthSettings
+from streameval.protocols.depth_settings import DepthSettings
 
 _REWEIGHTINGS = 10
 _MOST_CUTS = 200

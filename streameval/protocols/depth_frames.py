@@ -25,7 +25,7 @@ from streameval.formats.maps import (
     npz_bytes,
     open_map,
 )
-from streameval.protocols.settings import DepthSettings
+from streameval.protocols.depth_settings import DepthSettings
 from streameval.results import is_path, name_of
 
 Layer = tuple[Frame, Frame | None]  # a prediction, and its confidence

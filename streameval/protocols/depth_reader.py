@@ -8,7 +8,7 @@ from streameval.errors import InputError
 from streameval.formats.maps import Map
 from streameval.geometry.resizing import resized_rows
 from streameval.protocols.depth_frames import View
-from streameval.protocols.settings import DepthSettings
+from streameval.protocols.depth_settings import DepthSettings
 
 _BAND_PIXELS = 1 << 19
 

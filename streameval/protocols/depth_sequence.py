@@ -15,8 +15,8 @@ from streameval.protocols import depth_kernels as kernels
 from streameval.protocols.depth_fits import Fit, Pixels, fit_pixels
 from streameval.protocols.depth_frames import View
 from streameval.protocols.depth_reader import FrameReader
+from streameval.protocols.depth_settings import DepthSettings
 from streameval.protocols.previews import error_map, thumbnail_step
-from streameval.protocols.settings import DepthSettings
 from streameval.results import (
     Preview,
 )

@@ -20,9 +20,9 @@ from streameval.protocols import alignment as aligning
 from streameval.protocols.alignment import Alignment
 from streameval.protocols.cloud_inputs import CloudSummary, Input
 from streameval.protocols.cloud_pair import CloudPair
+from streameval.protocols.cloud_settings import DistanceSettings
 from streameval.protocols.distance_measure import SEARCH_WORK, Distances, Measure
 from streameval.protocols.point_files import FieldFile
-from streameval.protocols.settings import DistanceSettings
 from streameval.protocols.top_view import top_view
 from streameval.results import Metric, Progress, Result, harmonic_mean, headline, name_of
 

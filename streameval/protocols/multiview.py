@@ -22,6 +22,7 @@ from streameval.formats.outputs import Outputs
 from streameval.protocols.alignment import Alignment, files_read
 from streameval.protocols.cloud_inputs import CloudSummary, Input
 from streameval.protocols.cloud_pair import CloudPair
+from streameval.protocols.cloud_settings import MultiviewSettings
 from streameval.protocols.point_files import (
     ColourFiles,
     FieldFile,
@@ -30,7 +31,6 @@ from streameval.protocols.point_files import (
     write_points,
 )
 from streameval.protocols.scans import as_scans, check_stations, scene_origin
-from streameval.protocols.settings import MultiviewSettings
 from streameval.protocols.top_view import top_view
 from streameval.results import Metric, Progress, Result, harmonic_mean, headline
 

@@ -24,8 +24,8 @@ from streameval.protocols.pairing import (
     require_motion,
 )
 from streameval.protocols.pose_errors import FIGURES, PAIRWISE, PoseErrors, pooled_figures
+from streameval.protocols.pose_settings import PoseSettings
 from streameval.protocols.previews import trajectories
-from streameval.protocols.settings import PoseSettings
 from streameval.results import Metric, Preview, Result, Scores, mean_scores
 
 

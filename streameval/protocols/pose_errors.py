@@ -9,7 +9,7 @@ from streameval.aliases import Array
 from streameval.formats.trajectory import Trajectory
 from streameval.geometry.rotations import degrees_apart, degrees_of
 from streameval.geometry.transforms import lengths, median, rms, scale_of, transformed, umeyama
-from streameval.protocols.settings import PoseSettings
+from streameval.protocols.pose_settings import PoseSettings
 
 _ANGLES = (5, 15, 30)
 _UNITS = {"ate": "", "rpe_trans": "", "rpe_rot": "_deg"}

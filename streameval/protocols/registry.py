@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from streameval.protocols import settings
+from streameval.protocols.cloud_settings import DistanceSettings, MultiviewSettings
+from streameval.protocols.depth_settings import DepthSettings
+from streameval.protocols.pose_settings import PoseSettings
+from streameval.protocols.slam_settings import SlamSettings
+from streameval.protocols.twoview_settings import TwoviewSettings
 from streameval.results import Result
 from streameval.settings import Settings
 
@@ -37,11 +41,11 @@ class Protocol:
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in [
-        Protocol("multiview", settings.MultiviewSettings, True),
-        Protocol("distance", settings.DistanceSettings, True),
-        Protocol("twoview", settings.TwoviewSettings, False, "mask"),
-        Protocol("slam", settings.SlamSettings, False, "image_list"),
-        Protocol("depth", settings.DepthSettings, True, "confidence"),
-        Protocol("pose", settings.PoseSettings, False),
+        Protocol("multiview", MultiviewSettings, True),
+        Protocol("distance", DistanceSettings, True),
+        Protocol("twoview", TwoviewSettings, False, "mask"),
+        Protocol("slam", SlamSettings, False, "image_list"),
+        Protocol("depth", DepthSettings, True, "confidence"),
+        Protocol("pose", PoseSettings, False),
     ]
 }

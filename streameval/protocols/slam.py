@@ -11,9 +11,9 @@ from streameval.errors import InputError
 from streameval.formats.outputs import Outputs
 from streameval.formats.trajectories import SUFFIXES
 from streameval.protocols.previews import trajectories
-from streameval.protocols.settings import SlamSettings
 from streameval.protocols.slam_comparison import DISTANCES, Errors, RelativeError, compare
 from streameval.protocols.slam_plots import write_plots
+from streameval.protocols.slam_settings import SlamSettings
 from streameval.results import Metric, Result, Scores, is_path, name_of
 
 FEW_PAIRS = 50

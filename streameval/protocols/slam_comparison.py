@@ -15,7 +15,7 @@ from streameval.formats.trajectory import Trajectory
 from streameval.geometry import rotations
 from streameval.geometry.transforms import lengths, rms, scale_of, transformed, umeyama
 from streameval.protocols.pairing import overlap_fault, require_motion, require_overlap, times_of
-from streameval.protocols.settings import SlamSettings
+from streameval.protocols.slam_settings import SlamSettings
 from streameval.results import Record, is_path, name_of
 
 DISTANCES = (0.5, 1.0, 1.5, 2.0)

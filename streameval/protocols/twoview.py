@@ -19,9 +19,9 @@ from streameval.datasets.folders import (
 from streameval.engine.workers import Workers
 from streameval.formats.outputs import Outputs
 from streameval.protocols.previews import error_map, thumbnail_step
-from streameval.protocols.settings import TwoviewSettings
 from streameval.protocols.twoview_inputs import VISIBLE, find_pairs, read_pair
 from streameval.protocols.twoview_pictures import THRESHOLDS, write_pictures
+from streameval.protocols.twoview_settings import TwoviewSettings
 from streameval.results import Metric, Record, Result, Scores, mean_scores, name_of
 
 _QUANTILES = {"a50": 0.5, "a90": 0.9, "a95": 0.95, "a99": 0.99}

@@ -17,7 +17,7 @@ from streameval.formats.binary import numeric
 from streameval.formats.files import files_in, suffix
 from streameval.formats.images import read_png
 from streameval.formats.maps import Map, open_map
-from streameval.protocols.settings import TwoviewSettings
+from streameval.protocols.twoview_settings import TwoviewSettings
 from streameval.results import is_path, name_of
 
 VISIBLE, OCCLUDED = 255, 128

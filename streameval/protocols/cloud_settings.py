@@ -1,0 +1,110 @@
+"""The options of the cloud protocols. This module is light, so that `--help` is quick."""
+
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Meta
+
+from streameval.errors import UsageError
+from streameval.protocols.settings import Finite, NonNegative
+from streameval.settings import Settings, about
+
+Spacing = Annotated[float, Meta(ge=1e-9, le=1e15)]
+Tolerances = Annotated[tuple[NonNegative, ...], Meta(min_length=1)]
+Units = Literal["m", "cm", "mm", "in", "ft", "us-ft"]
+ETH3D_TOLERANCES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+MOST_TOLERANCES = 127  # a point's class and flag share one byte
+
+
+class CloudSettings(Settings, frozen=True, kw_only=True):
+    tolerances: Annotated[
+        Tolerances | None,
+        about("Distances in metres. [default: 0.01,0.02,0.05,0.1,0.2,0.5]", listed=True),
+    ] = None
+    units: Annotated[
+        Units | None, about("Units of every file that states none. [default: m]", per_scene=True)
+    ] = None
+    reconstruction_units: Annotated[
+        Units | None, about("The same, for the reconstruction alone.", per_scene=True)
+    ] = None
+    truth_units: Annotated[
+        Units | None, about("The same, for the truth alone.", per_scene=True)
+    ] = None
+    transform: Annotated[
+        str | tuple[Any, ...] | None,
+        about(
+            "A 4×4 that takes the reconstruction to the truth's frame.", path=True, per_scene=True
+        ),
+    ] = None
+    cameras: Annotated[
+        str | None,
+        about("Align by these camera poses, such as a COLMAP model.", path=True, per_scene=True),
+    ] = None
+    truth_cameras: Annotated[
+        str | None,
+        about("The true poses. [default: the scene's calibration]", path=True, per_scene=True),
+    ] = None
+    icp: Annotated[Literal["rigid", "scale"] | None, about("Refine the alignment by ICP.")] = None
+    crop: Annotated[
+        str | None, about("Score only inside this polygon volume.", path=True, per_scene=True)
+    ] = None
+    crop_box: Annotated[
+        Annotated[tuple[Finite, ...], Meta(min_length=6, max_length=6)] | None,
+        about("Score only inside x0,y0,z0,x1,y1,z1.", listed=True, per_scene=True),
+    ] = None
+    mesh: Annotated[
+        Literal["sample", "vertices"] | None, about("How a mesh becomes points. [default: sample]")
+    ] = None
+    sample_spacing: Annotated[
+        Spacing | None, about("Metres between a mesh's samples. [default: see the manual]")
+    ] = None
+    seed: Annotated[int, about("Moves a mesh's samples.")] = 0
+
+    def completed(self) -> Self:
+        tolerances = tuple(sorted(self.tolerances or ETH3D_TOLERANCES))
+        if len(tolerances) > MOST_TOLERANCES:
+            raise UsageError(
+                f"{len(tolerances)} tolerances are too many; the limit is {MOST_TOLERANCES}"
+            )
+        for pair in ("transform", "cameras"), ("crop", "crop_box"):
+            if all(getattr(self, name) is not None for name in pair):
+                raise UsageError(f"give {' or '.join(pair)}, not both")
+        if self.truth_cameras and not self.cameras:
+            raise UsageError("truth_cameras needs cameras")
+        if self.crop_box and any(self.crop_box[n] > self.crop_box[n + 3] for n in range(3)):
+            raise UsageError("crop_box is the lowest x, y and z, then the highest")
+        return self.changed(tolerances=tolerances).with_defaults(mesh="sample")
+
+
+class MultiviewSettings(CloudSettings, frozen=True, kw_only=True):
+    voxel_size: Annotated[Spacing, about("Side of the voxels that scores average over.")] = 0.01
+    beam_start_radius_meters: Annotated[NonNegative, about("A beam's radius at 0 m.")] = 0.001125
+    beam_divergence_halfangle_deg: Annotated[
+        Annotated[float, Meta(ge=0, lt=90)], about("How fast a beam widens.")
+    ] = 0.011
+
+    def completed(self) -> Self:
+        return super().completed().with_defaults(sample_spacing=self.voxel_size / 2)
+
+
+class DistanceSettings(CloudSettings, frozen=True, kw_only=True):
+    protocol: Annotated[
+        Literal["plain", "tanks-and-temples"], about("Whose scoring rules to follow.")
+    ] = "plain"
+    tau: Annotated[
+        Spacing | None,
+        about("Tanks and Temples' threshold. [default: by the truth's name]", per_scene=True),
+    ] = None
+    normals: Annotated[bool, about("Also measure normal consistency.")] = False
+
+    def completed(self) -> Self:
+        if self.protocol == "plain":
+            if self.tau is not None:
+                raise UsageError("tau belongs to the protocol tanks-and-temples; use tolerances")
+            settings = super().completed()
+            smallest = min(filter(None, settings.tolerances or ()), default=ETH3D_TOLERANCES[0])
+            return settings.with_defaults(sample_spacing=smallest / 2)
+        if self.tolerances is not None:
+            raise UsageError("tanks-and-temples has one threshold; use tau, not tolerances")
+        if self.mesh == "sample" and self.sample_spacing is None:
+            raise UsageError("sampling a mesh under tanks-and-temples needs sample_spacing")
+        return super().completed().changed(tolerances=None, mesh=self.mesh or "vertices")
