@@ -50,6 +50,14 @@ class Result(Record, frozen=True, kw_only=True, tag_field="command"):
     def scores(self) -> Scores:
         return {metric.name: getattr(self, metric.name) for metric in self.METRICS}
 
+    def covered(self) -> float:
+        """The share of the truth that has an estimate, for protocols that tell the two apart."""
+        return 1.0
+
+    def penalises_gaps(self) -> bool:
+        """Whether what the estimate leaves out counts against its scores."""
+        return True
+
     @classmethod
     def mean(cls, results: Sequence[Self]) -> Scores:
         """The benchmark's own average over scenes."""

@@ -16,10 +16,20 @@ Struct = TypeVar("Struct", bound=msgspec.Struct)
 
 
 def about(
-    description: str, *, path: bool = False, listed: bool = False, per_scene: bool = False
+    description: str,
+    *,
+    path: bool = False,
+    listed: bool = False,
+    per_scene: bool = False,
+    per_method: bool = False,
 ) -> msgspec.Meta:
-    """Describe an option. One that is `per_scene` may differ among the results in a mean."""
-    marks = {"path": path, "listed": listed, "per_scene": per_scene}
+    """Describe an option.
+
+    One that is `per_scene` may differ among the results in a mean. One that is `per_method` only
+    says how to read or place a method's output, so it may differ among ranked methods too.
+    """
+    marks = {"path": path, "listed": listed}
+    marks |= {"per_scene": per_scene or per_method, "per_method": per_method}
     return msgspec.Meta(description=description, extra=marks)
 
 

@@ -3,7 +3,8 @@
 import os
 import re
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,32 @@ def file_size(path: FilePath) -> int:
     if not status.st_size:
         raise InputError(path, "is empty (0 bytes)")
     return status.st_size
+
+
+@contextmanager
+def unchanged(paths: Iterable[FilePath]) -> Iterator[None]:
+    """Refuse what was computed inside, and any fault found there, if an input changed meanwhile."""
+    before = {path: _identity(path) for path in paths}
+
+    def check() -> None:
+        for path, identity in before.items():
+            if _identity(path) != identity:
+                raise InputError(path, "changed while it was being scored; run again")
+
+    try:
+        yield
+    except InputError:
+        check()
+        raise
+    check()
+
+
+def _identity(path: FilePath) -> tuple[int, ...]:
+    with suppress(OSError):
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode):
+            return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()
 
 
 def read_bytes(path: FilePath, size: int = -1, offset: int = 0) -> bytes:
