@@ -37,8 +37,10 @@ PRESETS = {
     "tanks-and-temples": Preset(("depth",), 1, poses=("*_COLMAP_SfM.log",), pose_format="log"),
     "scannet": _SCANNET,
     "scannet-eval": _SCANNET,
-    "bonn": Preset(("depth",), 5000, {"video": {"max_depth": 70}}, _TUM, "tum"),
+    "bonn": Preset(("depth",), 5000, {"video": {"max_depth": 70}}, _TUM, "bonn"),
     "tum-dynamics": Preset(("depth",), 5000, _limits(10), _TUM, "tum"),
+    "7-scenes": Preset((), 1000, poses=(), pose_format="matrices"),
+    "nrgbd": Preset(("depth",), 1000, poses=("poses.txt",), pose_format="nrgbd"),
     "sintel": Preset(
         (),
         1,
