@@ -24,7 +24,7 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
         Units | None, about("Units of every file that states none. [default: m]", per_scene=True)
     ] = None
     reconstruction_units: Annotated[
-        Units | None, about("The same, for the reconstruction alone.", per_scene=True)
+        Units | None, about("The same, for the reconstruction alone.", per_method=True)
     ] = None
     truth_units: Annotated[
         Units | None, about("The same, for the truth alone.", per_scene=True)
@@ -32,12 +32,12 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
     transform: Annotated[
         str | tuple[Any, ...] | None,
         about(
-            "A 4×4 that takes the reconstruction to the truth's frame.", path=True, per_scene=True
+            "A 4×4 that takes the reconstruction to the truth's frame.", path=True, per_method=True
         ),
     ] = None
     cameras: Annotated[
         str | None,
-        about("Align by these camera poses, such as a COLMAP model.", path=True, per_scene=True),
+        about("Align by these camera poses, such as a COLMAP model.", path=True, per_method=True),
     ] = None
     truth_cameras: Annotated[
         str | None,
