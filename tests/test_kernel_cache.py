@@ -115,7 +115,7 @@ def test_a_damaged_cache_mends_itself(package):
     [
         "del numba.core.caching.IndexDataCacheFile",
         "del numba.core.caching.Cache._index_key",
-        "del numba.core.cpu.CPUTargetOptions._nrt",
+        "del numba.core.options.DefaultOptions._nrt, numba.core.cpu._options_mixin._nrt",
     ],
 )
 def test_a_numba_with_other_internals_still_works(package, change):
