@@ -1,20 +1,24 @@
 """Fixed-size binary rows, read from any position, and numpy's own files."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import IO, Any
 
 import numpy as np
 
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError, blaming
-from streameval.formats.files import file_size
+from streameval.formats.deflate import Deflated
+from streameval.formats.files import file_size, read_bytes
 
 _MOST_HELD = 8 << 20  # bytes
+_ZIP_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the two fields that follow it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RowFile:
     """An array stored row after row. Slicing reads only the rows asked for, from any thread."""
 
@@ -22,9 +26,11 @@ class RowFile:
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    deflated: Deflated | None = None  # if set, `offset` counts in what it unpacks to
 
     def __post_init__(self) -> None:
-        found = max(file_size(self.path) - self.offset, 0)
+        size = self.deflated.size if self.deflated else file_size(self.path)
+        found = max(size - self.offset, 0)
         if min(self.shape) < 0 or found < len(self) * self.row_bytes:
             raise InputError(
                 self.path,
@@ -41,16 +47,23 @@ class RowFile:
 
     def plane(self, number: int) -> "RowFile | Array":
         """Row `number`, as an array of its own that is still on disk."""
-        offset = self.offset + number * self.row_bytes
-        return RowFile(self.path, offset, self.shape[1:], self.dtype)
+        return replace(self, offset=self.offset + number * self.row_bytes, shape=self.shape[1:])
+
+    def reshape(self, shape: tuple[int, ...]) -> "RowFile":
+        """The same values, in the order in which they are stored."""
+        return replace(self, shape=shape)
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(len(self))
         data = np.empty((stop - start) * self.row_bytes, np.uint8)
-        with blaming(self.path), open(self.path, "rb") as file:
-            file.seek(self.offset + start * self.row_bytes)
-            if file.readinto(data.data) < len(data):
-                raise InputError(self.path, "was shortened while being read")
+        position = self.offset + start * self.row_bytes
+        if self.deflated:
+            self.deflated.read_into(data.data, position)
+        else:
+            with blaming(self.path), open(self.path, "rb") as file:
+                file.seek(position)
+                if file.readinto(data.data) < len(data):
+                    raise InputError(self.path, "was shortened while being read")
         return np.ndarray((stop - start, *self.shape[1:]), self.dtype, data.data)
 
     def narrowed(self, start: int, stop: int, pick: Callable[[Array], Array]) -> Array:
@@ -62,34 +75,63 @@ class RowFile:
         return np.concatenate([pick(self[at : min(at + step, stop)]).copy() for at in firsts])
 
 
-def open_npy(path: FilePath) -> RowFile:
-    file_size(path)
-    with blaming(path, "not a readable .npy file", Exception):
-        mapped = np.lib.format.open_memmap(path, mode="r")
-    if mapped.ndim and mapped.flags.c_contiguous:
-        return RowFile(path, mapped.offset, mapped.shape, mapped.dtype)
-    return _ColumnFile(path, mapped.offset, mapped.shape or (1,), mapped.dtype)
-
-
-class _ColumnFile(RowFile):
+class ColumnFile(RowFile):
     """Fortran order, which `np.save` writes for a transposed array."""
+
+    def columns(self) -> RowFile:
+        """As stored: each row of it has one value from every row of this array."""
+        shape = math.prod(self.shape[1:]), len(self)
+        return RowFile(self.path, self.offset, shape, self.dtype, self.deflated)
 
     def plane(self, number: int) -> Array:
         return self[number : number + 1][0]
 
     def __getitem__(self, rows: slice) -> Array:
-        # A fresh map per slice, because touched pages count towards the budget until it closes.
-        mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, order="F")
-        return np.array(mapped[rows], order="C")
+        start, stop, _ = rows.indices(len(self))
+        columns = self.columns()
+        values = np.empty((len(columns), stop - start), self.dtype)
+        if columns.row_bytes > _MOST_HELD // 128:  # long enough to be worth a read each
+            for number in range(len(columns)):
+                values[number] = columns.plane(number)[start:stop]
+        elif values.size:
+            values = columns.narrowed(0, len(columns), lambda part: part[:, start:stop])
+        return np.ascontiguousarray(values.reshape(*self.shape[:0:-1], stop - start).T)
+
+
+def open_npy(path: FilePath) -> RowFile:
+    file_size(path)
+    with blaming(path, "not a readable .npy file", Exception), open(path, "rb") as file:
+        return _rows_of(path, file)
+
+
+def open_npz(path: FilePath, member: str) -> RowFile:
+    """One array of an archive, stored or deflated, of which only what is sliced is held."""
+    import zipfile
+
+    with _archive(path) as archive, archive.open(entry := archive.getinfo(f"{member}.npy")) as file:
+        lengths = _ZIP_HEADER.unpack(read_bytes(path, _ZIP_HEADER.size, entry.header_offset))
+        start = entry.header_offset + _ZIP_HEADER.size + sum(lengths)
+        if entry.compress_type == zipfile.ZIP_DEFLATED:
+            return _rows_of(path, file, 0, Deflated(path, start, entry.file_size, entry.CRC))
+        if entry.compress_type != zipfile.ZIP_STORED:
+            raise InputError(path, "is not compressed as numpy compresses; save it with np.savez")
+        rows = _rows_of(path, file, start)
+        if rows.offset + len(rows) * rows.row_bytes > start + entry.file_size:
+            raise InputError(path, f"is truncated: {member} is shorter than its header promises")
+        while file.read(1 << 20):  # at its end, zipfile compares the checksum
+            pass
+        return rows
+
+
+def npz_sizes(path: FilePath) -> dict[str, int]:
+    """The names of an archive's arrays, and their bytes."""
+    with _archive(path) as archive:
+        return {item.filename.removesuffix(".npy"): item.file_size for item in archive.infolist()}
 
 
 def npz_member(path: FilePath, names: tuple[str, ...]) -> tuple[str, int]:
     """The only array in an archive, or else the first of `names` that it has; and its bytes."""
-    import zipfile
-
-    file_size(path)
-    with blaming(path, "not a readable .npz file", Exception), zipfile.ZipFile(path) as archive:
-        held = {item.filename.removesuffix(".npy"): item.file_size for item in archive.infolist()}
+    held = npz_sizes(path)
     for name in held if len(held) == 1 else [name for name in names if name in held]:
         return name, held[name]
     raise InputError(path, f"holds {', '.join(held) or 'nothing'}; expected {' or '.join(names)}")
@@ -98,6 +140,29 @@ def npz_member(path: FilePath, names: tuple[str, ...]) -> tuple[str, int]:
 def read_npz(path: FilePath, member: str) -> Array:
     with blaming(path, "not a readable .npz file", Exception), np.load(path) as archive:
         return archive[member]
+
+
+@contextmanager
+def _archive(path: FilePath) -> Iterator[Any]:
+    import zipfile
+
+    file_size(path)
+    with blaming(path, "not a readable .npz file", Exception), zipfile.ZipFile(path) as archive:
+        yield archive
+
+
+def _rows_of(
+    path: FilePath, file: IO[bytes], start: int = 0, deflated: Deflated | None = None
+) -> RowFile:
+    """The array whose .npy header `file` begins with."""
+    npy = np.lib.format
+    is_short = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(path, "holds Python objects; expected an array of numbers")
+    kind = ColumnFile if is_fortran else RowFile
+    return kind(path, start + file.tell(), shape or (1,), dtype, deflated)
 
 
 def numeric(values: Any, name: object) -> Any:
