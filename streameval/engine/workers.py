@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeVar
 
@@ -11,9 +12,20 @@ Outcome = TypeVar("Outcome")
 _END: Any = object()
 
 
+@dataclass
+class _Round:
+    """One call of `each`. A failure stops it and the calls within it, but no later one."""
+
+    outer: "_Round | None" = None
+    stopped: bool = False
+
+    def is_over(self) -> bool:
+        return self.stopped or (self.outer is not None and self.outer.is_over())
+
+
 class Workers:
     def __init__(self, threads: int) -> None:
-        self._threads, self._stopping, self._local = threads, False, threading.local()
+        self._threads, self._life, self._local = threads, _Round(), threading.local()
         self._pool = ThreadPoolExecutor(
             threads, initializer=setattr, initargs=(self._local, "is_worker", True)
         )
@@ -21,7 +33,7 @@ class Workers:
         bytes(16 << 20)
 
     def close(self) -> None:
-        self._stopping = True
+        self._life.stopped = True
         self._pool.shutdown()
 
     def each(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
@@ -29,10 +41,12 @@ class Workers:
         outcomes: dict[int, Outcome] = {}
         failures: dict[int, Exception] = {}
         queue, numbers, drawing = iter(items), count(), threading.Lock()
+        this = _Round(self._round())
 
         def drain() -> None:
+            self._local.round = this
             try:
-                while not self._stopping:
+                while not this.is_over():
                     with drawing:
                         number = next(numbers)
                         item = next(queue, _END)
@@ -40,33 +54,39 @@ class Workers:
                         return
                     outcomes[number] = task(item)
             except CancelledError:
-                pass
+                this.stopped = True
             except Exception as error:
-                failures[number], self._stopping = error, True
+                failures[number], this.stopped = error, True
+            finally:
+                self._local.round = this.outer
 
         threads = min(self._threads, len(items)) if isinstance(items, Sized) else self._threads
-        if threads <= 1 or hasattr(self._local, "is_worker"):
-            drain()
-        else:
-            self._on_threads(drain, threads)
-        if failures:
-            raise failures[min(failures)]
-        self.check()
+        self._share(drain, threads, this)
+        if failures or this.is_over():
+            raise failures[min(failures)] if failures else CancelledError
         return [outcomes[number] for number in range(len(outcomes))]
 
     def check(self) -> None:
         """Called by long tasks, so that they end when another has failed."""
-        if self._stopping:
+        if self._round().is_over():
             raise CancelledError
 
-    def _on_threads(self, drain: Callable[[], None], threads: int) -> None:
+    def _round(self) -> _Round:
+        return getattr(self._local, "round", self._life)
+
+    def _share(self, drain: Callable[[], None], threads: int, this: _Round) -> None:
+        if threads <= 1 or hasattr(self._local, "is_worker"):
+            drain()
+            return
         futures = []
         try:
             for _ in range(threads):
                 futures.append(self._pool.submit(drain))
+            while wait(futures, timeout=0.1).not_done:  # an endless wait may not hear Ctrl-C
+                pass
             for future in futures:
                 future.result()
         except BaseException:  # Ctrl-C: nothing may still be writing when the caller cleans up
-            self._stopping = True
+            this.stopped = True
             wait(futures)
             raise
