@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from streameval.engine import limits
+from streameval import UsageError
+from streameval.engine import budget, limits
 from streameval.engine.limits import MIB
 
 
@@ -36,6 +37,20 @@ def test_without_limits(cgroup):
 def test_an_ancestors_cgroup_counts(cgroup):
     cgroup("0::/a/b\n", {"a/memory.max": f"{1024 * MIB}\n", "a/b/cpu.max": "250000 100000\n"})
     assert (limits.memory_budget(None), limits.thread_count(None)) == (768 * MIB, 3)
+
+
+def test_the_throttling_limit_counts(cgroup):
+    cgroup("0::/a\n", {"a/memory.max": "max\n", "a/memory.high": f"{800 * MIB}\n"})
+    assert limits.memory_budget(None) == 600 * MIB
+
+
+def test_little_address_space_means_fewer_threads_or_a_refusal(monkeypatch):
+    monkeypatch.setattr(budget, "free_address_space", lambda: 1024 * MIB)
+    plan = budget.make_plan("8GiB", 64, None)
+    assert plan.threads == 2 and plan.arena_bytes < 400 * MIB
+    monkeypatch.setattr(budget, "free_address_space", lambda: 100 * MIB)
+    with pytest.raises(UsageError, match="ulimit -v"):
+        budget.make_plan("8GiB", 64, None)
 
 
 def test_the_older_cgroup_hierarchy(cgroup):

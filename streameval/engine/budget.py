@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from streameval.aliases import FilePath
 from streameval.engine.limits import MIB, format_size, memory_budget, resident_bytes, thread_count
 from streameval.errors import InputError, UsageError, blaming
+from streameval.system import free_address_space
 
 # Python, the libraries, and numba while it compiles, which can happen at any point of a first run.
 RUNTIME_BYTES = 272 * MIB
 _LATE_IMPORT_BYTES = 48 * MIB
 THREAD_BYTES = 40 * MIB  # one tile, its index, and the part of a spilled one that it maps
 LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + 8 * MIB
+# Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
+# each thread's stack, heap and BLAS buffer.
+_LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 104 * MIB
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,22 @@ def make_plan(
     runtime = max(RUNTIME_BYTES, taken + _LATE_IMPORT_BYTES)
     require_memory(budget, LEAST_MEMORY + opening_bytes + runtime - RUNTIME_BYTES)
     free, per_thread = budget - runtime, THREAD_BYTES + opening_bytes
-    workers = max(1, min(thread_count(threads), free * 2 // 3 // per_thread))
-    # A sixteenth is left for what grows slowly with the input: samples and tile directories.
-    arena = (free - workers * per_thread) * 15 // 16
+    workers, arena = _divide(free, thread_count(threads), per_thread)
+    if (addresses := free_address_space()) is not None:
+        free, per_thread = addresses - _LATE_ADDRESSES, per_thread + _THREAD_ADDRESSES
+        if free < per_thread:
+            lacking = format_size(per_thread - free + MIB)
+            raise UsageError(f"the memory limit of `ulimit -v` or `-d` is {lacking} too low")
+        workers, reservable = _divide(free, workers, per_thread)
+        arena = min(arena, reservable)
     return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
+
+
+def _divide(free: int, threads: int, per_thread: int) -> tuple[int, int]:
+    """How many of the threads fit, and the bytes that they leave for the arena."""
+    workers = max(1, min(threads, free * 2 // 3 // per_thread))
+    # A sixteenth is left for what grows slowly with the input: samples and tile directories.
+    return workers, (free - workers * per_thread) * 15 // 16
 
 
 def budget_and_taken(memory: Memory) -> tuple[int, int]:

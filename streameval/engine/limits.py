@@ -3,8 +3,6 @@
 import math
 import os
 import re
-import resource
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,10 +11,12 @@ from pathlib import Path
 import psutil
 
 from streameval.errors import UsageError
+from streameval.system import free_address_space
 
 MIB = 1 << 20
 DEFAULT_MEMORY = 2048 * MIB
 CGROUP_ROOT, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_MEMORY_FILES = "max", "high", "limit_in_bytes"  # past `high`, a process is slowed to a crawl
 
 
 def parse_size(size: int | str) -> int:
@@ -36,7 +36,9 @@ def memory_budget(memory: int | str | None) -> int:
     if memory is not None:
         return parse_size(memory)
     limits = [psutil.virtual_memory().total]
-    limits += [int(words[0]) for words in _cgroup_values("memory", "max", "limit_in_bytes")]
+    limits += [int(words[0]) for words in _cgroup_values("memory", *_MEMORY_FILES)]
+    if (addresses := free_address_space()) is not None:
+        limits.append(resident_bytes() + addresses)
     if per_node := _slurm("MEM_PER_NODE"):
         limits.append(per_node * MIB)
     elif per_cpu := _slurm("MEM_PER_CPU"):
@@ -63,15 +65,6 @@ def thread_count(threads: int | None) -> int:
 
 def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
-
-
-def peak_resident_bytes() -> int:
-    # On Linux, getrusage also counts what the parent held when it started this process.
-    with suppress(OSError, IndexError):
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
 
 
 def default_scratch() -> str:

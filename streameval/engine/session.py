@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 
 from streameval.engine.budget import Plan
-from streameval.engine.limits import peak_resident_bytes
 from streameval.engine.spool import ALIGNMENT, Spool, aligned
 from streameval.engine.workers import Item, Outcome, Workers
 from streameval.errors import blaming
 from streameval.results import Progress, Record
+from streameval.system import peak_resident_bytes
 
 
 class Resources(Record, frozen=True, kw_only=True):

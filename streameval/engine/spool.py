@@ -10,19 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from streameval.aliases import Array
 from streameval.engine.limits import default_scratch
 from streameval.errors import InputError
-from streameval.formats.outputs import write_at
-from streameval.jit import kernel
+from streameval.jit import inlined, kernel
+from streameval.system import REQUEST_WORDS, handle_of, kernel_file_access, write_at
 
 ALIGNMENT = 64
 _FILES = 8  # each thread keeps to one of them, because writes to one file wait for each other
 _PLACE_BITS = 48  # above these, an address has 0 for memory or else a file's number
-_POSITIONED = types.intp(types.intc, types.voidptr, types.intp, types.int64)
-_pread, _pwrite = (types.ExternalFunction(name, _POSITIONED) for name in ("pread", "pwrite"))
+_access_file = inlined(kernel_file_access())
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,8 @@ class Spool:
     def __init__(self, memory: Array, scratch: str | None) -> None:
         self._memory, self._scratch = memory, scratch
         self._files = ExitStack()
-        self._descriptors = np.full(1 + _FILES, -1)
+        self._descriptors, self._handles = np.full((2, 1 + _FILES), -1)
+        self._is_closed = False
         self._lock = threading.Lock()
         self.spilled = 0
         self.clear()
@@ -80,6 +79,7 @@ class Spool:
 
     def view(self, block: Block) -> Array:
         """The block, writable. Drop it soon: a spilled one holds memory for as long as it lives."""
+        self._require_open()
         file, place = divmod(block.address, 1 << _PLACE_BITS)
         if not file:
             return np.ndarray(block.shape, block.dtype, self._memory, place)
@@ -89,18 +89,25 @@ class Spool:
 
     def transfer(self, addresses: Array, sizes: Array, array: Array, write: bool = False) -> None:
         """Fill `array` from pieces of the spool, end to end; or with `write`, the reverse."""
-        data = array.reshape(-1).view(np.uint8)
-        if not _transfer(self._memory, self._descriptors, addresses, sizes, data, write):
+        self._require_open()
+        data, request = array.reshape(-1).view(np.uint8), np.empty(REQUEST_WORDS, np.int64)
+        if not _transfer(self._memory, self._handles, addresses, sizes, data, write, request):
             raise self._failure("an input or output error")
 
     def clear(self) -> None:
         self._ends, self._file_of_thread = [0] * (1 + _FILES), dict[int, int]()
 
     def close(self) -> None:
-        self._memory = np.empty(0, np.uint8)
+        self._memory, self._is_closed = np.empty(0, np.uint8), True
         self._files.close()
 
+    def _require_open(self) -> None:
+        """Its memory and its files' numbers may be another's by now."""
+        if self._is_closed:
+            raise RuntimeError("the spool is closed")
+
     def _reserve(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Block:
+        self._require_open()
         size = -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
         with self._lock:
             file = 0 if self._ends[0] + size <= len(self._memory) else self._own_file()
@@ -112,7 +119,7 @@ class Spool:
     def _write(self, block: Block, array: Array) -> None:
         file, place = divmod(block.address, 1 << _PLACE_BITS)
         try:
-            write_at(self._descriptors[file], array.data, place)
+            write_at(int(self._handles[file]), array.data, place)
         except OSError as error:
             raise self._failure(error.strerror) from error
 
@@ -126,6 +133,7 @@ class Spool:
             except OSError as error:
                 raise self._failure(error.strerror) from error
             self._descriptors[file] = self._files.enter_context(opened).fileno()
+            self._handles[file] = handle_of(opened.fileno())
         return file
 
     def _failure(self, cause: str | None) -> InputError:
@@ -135,7 +143,13 @@ class Spool:
 
 @kernel
 def _transfer(
-    memory: Array, descriptors: Array, addresses: Array, sizes: Array, data: Array, write: bool
+    memory: Array,
+    handles: Array,
+    addresses: Array,
+    sizes: Array,
+    data: Array,
+    write: bool,
+    request: Array,
 ) -> bool:
     """A kernel, because a shuffled cloud makes very many small pieces."""
     at = 0
@@ -149,8 +163,6 @@ def _transfer(
             source, target = (part, held) if write else (held, part)
             for byte in range(size):
                 target[byte] = source[byte]
-        elif size:
-            call = descriptors[file], part.ctypes.data, size, place
-            if (_pwrite(*call) if write else _pread(*call)) != size:
-                return False
+        elif size and not _access_file(handles[file], part, place, write, request):
+            return False
     return True

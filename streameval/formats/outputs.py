@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and never in place of an input."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,6 +9,9 @@ from typing import Self
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError, UsageError, blaming
+
+_all_drafts: set[Path] = set()
+_changing = threading.Lock()
 
 
 class Outputs:
@@ -27,7 +31,8 @@ class Outputs:
         if final in self._drafts:
             raise UsageError(f"{path} is named for two outputs")
         draft = self._drafts[final] = final.with_name(f".{os.urandom(8).hex()}.partial")
-        with blaming(path):
+        with _changing, blaming(path):
+            _all_drafts.add(draft)
             with suppress(FileExistsError):  # if it is no folder, `touch` says so
                 final.parent.mkdir(parents=True)
             draft.touch(exist_ok=False)
@@ -47,18 +52,22 @@ class Outputs:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
-            for final, draft in self._drafts.items() if failure is None else ():
-                with blaming(final):
-                    draft.replace(final)
+            with _changing:
+                for final, draft in self._drafts.items() if failure is None else ():
+                    with blaming(final):
+                        draft.replace(final)
         finally:
-            for draft in self._drafts.values():
-                with suppress(OSError):
-                    draft.unlink()
+            _remove(self._drafts.values())
 
 
-def write_at(descriptor: int, data: memoryview, offset: int) -> None:
-    """Write all of `data` without moving the file's position, so threads can share the file."""
-    data = data.cast("B") if data.nbytes else memoryview(b"")
-    while data:
-        written = os.pwrite(descriptor, data, offset)
-        data, offset = data[written:], offset + written
+def abandon_drafts() -> None:
+    """For a process about to end without unwinding. No output is begun or finished afterwards."""
+    _changing.acquire()
+    _remove(list(_all_drafts))
+
+
+def _remove(drafts: Iterable[Path]) -> None:
+    for draft in drafts:
+        with suppress(OSError):
+            draft.unlink()
+        _all_drafts.discard(draft)

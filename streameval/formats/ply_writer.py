@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, FilePath
-from streameval.formats.outputs import write_at
 from streameval.formats.ply_header import TYPES
 
 COLOURS = [("red", "u1"), ("green", "u1"), ("blue", "u1")]
@@ -48,8 +47,8 @@ class PlyWriter:
 
     def write(self, first: int, rows: Array) -> None:
         with open(self._path, "r+b") as file:
-            offset = len(self._header) + first * rows.itemsize
-            write_at(file.fileno(), rows.view(np.uint8).data, offset)
+            file.seek(len(self._header) + first * rows.itemsize)
+            file.write(rows.view(np.uint8).data)
 
 
 def ply_bytes(points: Array, colours: Array | None = None) -> bytes:

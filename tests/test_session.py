@@ -1,0 +1,82 @@
+"""Threads and storage, on their own."""
+
+import os
+import threading
+
+import numpy as np
+import pytest
+
+from streameval.engine.budget import Plan
+from streameval.engine.session import Session
+
+pytestmark = pytest.mark.windows
+
+
+def session_with(threads=2, arena=1024, scratch=None):
+    return Session(Plan(1 << 30, threads, arena, scratch))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_session_goes_on_after_a_failure(threads):
+    def forgiving(number):
+        with pytest.raises(ZeroDivisionError):
+            session.each(lambda divisor: 1 / divisor, [1, 0, 2])
+        session.workers.check()
+        return number
+
+    with session_with(threads) as session:
+        assert forgiving(1) == 1
+        assert session.each(forgiving, [1, 2, 3]) == [1, 2, 3]
+
+
+def test_a_failure_stops_the_tasks_within_other_tasks():
+    started, finished = threading.Event(), []
+
+    def endless(_):
+        started.set()
+        for _ in range(3000):
+            session.workers.check()
+            threading.Event().wait(0.01)
+        finished.append(True)
+
+    def task(number):
+        return session.each(endless, [0]) if number else started.wait() / 0
+
+    with session_with() as session, pytest.raises(ZeroDivisionError):
+        session.each(task, [1, 0])
+    assert not finished
+
+
+@pytest.mark.parametrize("count", [8, 8000])
+def test_a_closed_spool_refuses(count):
+    values = np.arange(count, dtype="f8")
+    with session_with() as session:
+        with session.scope():
+            spool = session.spool()
+            block = spool.append(values)
+        assert block.is_spilled == (count > 8)
+        session.spool().append(-values)  # takes over the memory, or the file's number
+        pieces = np.array([block.address]), np.array([block.size])
+        with pytest.raises(RuntimeError, match="closed"):
+            spool.view(block)
+        with pytest.raises(RuntimeError, match="closed"):
+            spool.transfer(*pieces, values)
+        with pytest.raises(RuntimeError, match="closed"):
+            spool.append(values)
+
+
+def test_threads_share_scratch_files_that_vanish(tmp_path):
+    def round_trip(seed):
+        values = np.random.default_rng(seed).random(3000)
+        block = spool.append(values)
+        halves = block.address + np.array([12000, 0]), np.array([12000, 12000])
+        swapped = np.empty_like(values)
+        spool.transfer(*halves, swapped)
+        assert (swapped == np.roll(values, 1500)).all()
+        spool.transfer(*halves, -swapped, write=True)
+        assert (spool.view(block) == -values).all()
+
+    with session_with(12, scratch=str(tmp_path)) as session:
+        spool = session.spool()
+        session.each(round_trip, range(300))
+    assert session.resources().spilled == 300 * 24000 and not os.listdir(tmp_path)
