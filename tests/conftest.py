@@ -1,9 +1,8 @@
 import json
 import os
 import subprocess
-import sys
+import sysconfig
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
 from streameval.engine import budget
+from tests import writers
 
 settings.register_profile(
     "seeded",
@@ -21,14 +21,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
 
 def run(*words, **details):
     """One of the installed programs; `streameval` unless the first word names another."""
     words = list(map(str, words))
     program = [] if words[0].startswith("ETH3D") else ["streameval"]
-    return subprocess.run(program + words, capture_output=True, text=True, **details)
+    return subprocess.run(program + words, capture_output=True, encoding="utf-8", **details)
 
 
 def run_json(*words, **details):
@@ -66,6 +66,14 @@ def office(tmp_path_factory):
 def room(tmp_path_factory):
     """The same place in 75,000 points."""
     return Scene(tmp_path_factory.mktemp("room"), 0.002)
+
+
+@pytest.fixture(scope="session")
+def large(tmp_path_factory, office):
+    """Twelve million points, which the smallest budget cannot hold."""
+    path = tmp_path_factory.mktemp("large") / "cloud.binary.ply"
+    writers.write_any(path, office.points, repeats=43)
+    return path
 
 
 @pytest.fixture

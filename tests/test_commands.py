@@ -1,17 +1,12 @@
-"""The programs as users meet them: output, exit codes, the budget, and being stopped."""
+"""The programs as users meet them: output, exit codes and the budget."""
 
 import os
 import pty
 import resource
-import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 from streameval.cli.main import COMMANDS
@@ -22,14 +17,6 @@ from tests.conftest import assert_refused, run, run_json
 def official(cloud, project, *more):
     paths = "--reconstruction_ply_path", cloud, "--ground_truth_mlp_path", project
     return run("ETH3DMultiViewEvaluation", *paths, "--tolerances", "0.5,0.01,0.01", *more)
-
-
-@pytest.fixture(scope="module")
-def large(tmp_path_factory, office):
-    """Twelve million points, which the smallest budget cannot hold."""
-    path = tmp_path_factory.mktemp("large") / "cloud.binary.ply"
-    writers.write_any(path, office.points, repeats=43)
-    return path
 
 
 def test_the_official_output(office):
@@ -116,14 +103,23 @@ def test_an_output_never_replaces_an_input(room, tmp_path):
         assert target.read_bytes() == before
 
 
-def test_the_budget_holds_on_a_first_run(large, office, tmp_path):
-    options = "--memory", "400MiB", "--accuracy-classes", tmp_path / "a.ply"
-    fresh = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    result = run_json("multiview", large, office.folder, *options, env=fresh)
-    assert (
-        result["resources"]["spilled"] > 100e6 and result["resources"]["peak_memory"] <= 400 << 20
-    )
-    assert f"{result['f1'][1]:g}" == "0.693393"
+def test_the_budget_of_distance_holds(large, office):
+    roomy = run_json("distance", office.cloud, office.folder)
+    tight = run_json("distance", large, office.folder, "--memory", "330MiB")
+    assert tight["resources"]["spilled"] > 100e6
+    assert tight["resources"]["peak_memory"] <= 330 << 20
+    assert tight["chamfer"] == pytest.approx(roomy["chamfer"])
+
+
+@pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+@pytest.mark.parametrize("options", [[], ["--memory", "8GiB"]])
+def test_a_limit_on_address_space_is_kept(office, kind, options):
+    def limit():
+        resource.setrlimit(kind, (1200 << 20, 1200 << 20))
+
+    result = run_json("multiview", office.cloud, office.folder, *options, preexec_fn=limit)
+    assert f"{result['f1'][0]:g}" == "0.344034"
+    assert options or result["resources"]["memory"] < 1200 << 20
 
 
 def test_a_full_scratch_disk(large, office, tmp_path):
@@ -134,51 +130,6 @@ def test_a_full_scratch_disk(large, office, tmp_path):
     done = run("multiview", large, office.folder, *options, preexec_fn=limit_files)
     assert_refused(done, 1, "scratch", str(tmp_path))
     assert not os.listdir(tmp_path)
-
-
-def has_scratch_file(process, folder):
-    for link in Path(f"/proc/{process.pid}/fd").iterdir():
-        with suppress(FileNotFoundError):  # closed since it was listed
-            target = os.readlink(link)
-            if target.startswith(str(folder)) and target.endswith("(deleted)"):
-                return True
-    return False
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_being_stopped_leaves_no_scratch_file_and_no_output(large, office, tmp_path, stop):
-    words = [
-        "streameval",
-        "multiview",
-        large,
-        office.folder,
-        "--memory",
-        "330MiB",
-        "--scratch",
-        tmp_path,
-    ]
-    words += [] if stop == signal.SIGKILL else ["--accuracy-cloud", tmp_path / "a"]
-    process = psutil.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    while not has_scratch_file(process, tmp_path):
-        assert process.poll() is None
-        time.sleep(0.005)
-    process.send_signal(stop)
-    done = subprocess.CompletedProcess(words, process.wait(), *process.communicate())
-    if stop != signal.SIGKILL:
-        assert_refused(done, 130, "interrupted")
-    assert not os.listdir(tmp_path)
-
-
-def test_an_interrupt_survives_a_callback_from_llvm():
-    script = """if True:
-        import ctypes, signal, time
-        from streameval.cli.console import run_program
-        llvm = {"__name__": "llvmlite.binding", "signal": signal}
-        callback = ctypes.CFUNCTYPE(None)(eval("lambda: signal.raise_signal(signal.SIGTERM)", llvm))
-        run_program(lambda: callback() or time.sleep(20))
-    """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert_refused(done, 130, "interrupted")
 
 
 def test_light_commands_load_no_compiler(tmp_path):

@@ -3,15 +3,15 @@
 import gc
 import logging
 import os
-import signal
 import sys
-import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import FrameType
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import TYPE_CHECKING, NoReturn
 
+from streameval.cli.stopping import INTERRUPTED, stopping
 from streameval.errors import StreamevalError, UsageError
+from streameval.formats.outputs import abandon_drafts
 
 if TYPE_CHECKING:
     from streameval.results import Progress
@@ -39,40 +39,55 @@ def run_program(
     program: Callable[[], int | None], exit_code: Callable[[StreamevalError], int] = usual_exit_code
 ) -> NoReturn:
     """Run `program`, and end with one line and no traceback if it fails or is stopped."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin against ours
-    gc.set_threshold(200_000)  # or imports spend a fifth of their time collecting nothing
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    log = logging.getLogger("streameval")
-    log.handlers, log.propagate = [_Messages()], False
-    log.setLevel(logging.INFO)
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGALRM:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
     try:
-        code = program()
-        sys.stdout.flush()
-    except StreamevalError as error:
-        say(str(error))
-        code = exit_code(error)
-    except KeyboardInterrupt:
-        say("interrupted")
-        code = 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 1
-    except (OSError, MemoryError) as error:
-        say(str(error) or "out of memory")
-        code = 1
+        _set_up_process()
+        code = _outcome(program, exit_code)
+    except BaseException as error:
+        # A library may have turned the interruption into an error of its own.
+        if not (isinstance(error, KeyboardInterrupt) or stopping.has_raised):
+            raise
+        _say_interrupted()
+        code = INTERRUPTED
     gc.freeze()  # collecting numba's objects on the way out takes a tenth of a second
     sys.exit(code)
 
 
-def _interrupt(_: int, frame: FrameType | None) -> None:
-    """Wait while a kernel is loaded: LLVM's calls back into Python would swallow the exception."""
-    modules = (caller.f_globals.get("__name__", "") for caller, _ in traceback.walk_stack(frame))
-    if not any(module.startswith("llvmlite") for module in modules):
-        raise KeyboardInterrupt
-    signal.setitimer(signal.ITIMER_REAL, 0.005)
+def _outcome(
+    program: Callable[[], int | None], exit_code: Callable[[StreamevalError], int]
+) -> int | None:
+    try:
+        code = program()
+        sys.stdout.flush()
+        return code
+    except StreamevalError as error:
+        say(str(error))
+        return exit_code(error)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OSError, MemoryError) as error:
+        say(str(error) or "out of memory")
+    return 1
+
+
+def _set_up_process() -> None:
+    stopping.last_steps += [_say_interrupted, abandon_drafts]
+    stopping.listen()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin against ours
+    gc.set_threshold(200_000)  # or imports spend a fifth of their time collecting nothing
+    for stream in sys.stdout, sys.stderr:
+        # JSON must be UTF-8, and on Windows a pipe would get the local code page.
+        encoding = None if stream.isatty() else "utf-8"
+        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
+    log = logging.getLogger("streameval")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+
+
+@cache
+def _say_interrupted() -> None:
+    """Once, and without `say`: a signal may have cut short the imports that it needs."""
+    with suppress(OSError):  # the terminal has hung up
+        print("error: interrupted", file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -93,5 +108,6 @@ def progress_bar() -> Iterator["Progress | None"]:
     with progress.Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
+        stopping.last_steps.append(bar.stop)  # or the cursor stays hidden
         task = bar.add_task("starting", total=1)
         yield lambda phase, share: bar.update(task, description=phase, completed=share)

@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 from streameval.cli.console import run_program
+from streameval.cli.stopping import stopping
 from streameval.errors import UsageError
 from streameval.version import __version__
 
@@ -47,8 +48,11 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="streameval %(version)s")
-def streameval() -> None:
+@click.pass_context
+def streameval(context: click.Context) -> None:
     """Score 3D reconstructions against ground truth. The thing scored comes first."""
+    if context.invoked_subcommand == "run":
+        stopping.patience = 60  # it runs no kernel itself, and may have queued jobs to withdraw
 
 
 def _dispatch() -> int | None:
