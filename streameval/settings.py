@@ -13,6 +13,8 @@ import msgspec
 from streameval.errors import UsageError, suggestion
 
 Struct = TypeVar("Struct", bound=msgspec.Struct)
+_SLICE = r"(-?\d+)?:(-?\d+)?(?::(-?\d+)?)?"
+_LISTING = re.compile(r"[-\d\s.,;:]+|[^/\\]*,[^/\\]*")
 
 
 def about(
@@ -40,7 +42,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def resolve(cls, options: Mapping[str, Any]) -> Self:
         """Check options and fill in the rest. None stands for the default."""
         given = {name: value for name, value in options.items() if value is not None}
-        for name in set(cls.marked("listed")).intersection(given):
+        paths = cls.paths_among(given)
+        for name in set(cls.marked("listed")).intersection(given).difference(paths):
             given[name] = _as_list(given[name])
         return checked(cls, given).completed()
 
@@ -65,10 +68,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def described(cls) -> dict[str, msgspec.Meta]:
         return {name: kind.__metadata__[-1] for name, kind in _types(cls).items()}
 
+    @classmethod
+    def paths_among(cls, options: Mapping[str, Any]) -> dict[str, str]:
+        """The options that name files. One that can be a list too may be a list or a slice."""
+        texts = {n: options[n] for n in cls.marked("path") if isinstance(options.get(n), str)}
+        lists = {n for n in cls.marked("listed") if n in texts and _LISTING.fullmatch(texts[n])}
+        return {name: text for name, text in texts.items() if name not in lists}
+
     def files(self) -> list[str]:
         """The files that options name."""
-        values = (getattr(self, name) for name in self.marked("path"))
-        return [value for value in values if isinstance(value, str)]
+        return list(self.paths_among(msgspec.structs.asdict(self)).values())
 
 
 @cache
@@ -100,9 +109,23 @@ def checked(kind: type[Struct], table: Mapping[str, Any], where: str = "") -> St
         raise UsageError(f"{where}{given}{problem[0].lower()}{problem[1:]}") from error
 
 
+def as_slice(text: str) -> slice | None:
+    """What `30:140` or `::3` means in Python."""
+    match = re.fullmatch(_SLICE, text.replace(" ", ""))
+    if match is None:
+        return None
+    start, stop, step = (int(part) if part else None for part in match.groups())
+    if step == 0:
+        raise UsageError(f"{text}: a slice's step cannot be 0")
+    return slice(start, stop, step)
+
+
 def _as_list(value: Any) -> Any:
-    """Lists may be given as `0.01,0.02`, or as their only member."""
-    if isinstance(value, str):
+    """Lists may be given as `0.01,0.02`, or as their only member. A slice stays text."""
+    if isinstance(value, slice | range):
+        parts = value.start, value.stop, value.step
+        return ":".join("" if part is None else str(part) for part in parts)
+    if isinstance(value, str) and not as_slice(value):
         return [as_number(word) for word in re.split(r"[,;\s]+", value) if word]
     return [value] if isinstance(value, Real) else value
 

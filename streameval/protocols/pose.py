@@ -16,7 +16,7 @@ from streameval.errors import InputError
 from streameval.formats.trajectories import SUFFIXES, read_trajectory, trajectory_files
 from streameval.formats.trajectory import Trajectory
 from streameval.geometry.transforms import scale_of
-from streameval.protocols.pairing import (
+from streameval.protocols.old_pairing import (
     default_pairing,
     pair_by_index,
     pair_by_name,

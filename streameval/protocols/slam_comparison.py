@@ -14,7 +14,12 @@ from streameval.formats.trajectories import read_trajectory
 from streameval.formats.trajectory import Trajectory
 from streameval.geometry import rotations
 from streameval.geometry.transforms import lengths, rms, scale_of, transformed, umeyama
-from streameval.protocols.pairing import overlap_fault, require_motion, require_overlap, times_of
+from streameval.protocols.old_pairing import (
+    overlap_fault,
+    require_motion,
+    require_overlap,
+    times_of,
+)
 from streameval.protocols.slam_settings import SlamSettings
 from streameval.results import Record, is_path, name_of
 
