@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test test-windows benchmark
 
 demo: .venv/installed
 	$(BIN)/streameval demo
@@ -11,6 +11,9 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
+
+test-windows: | $(BIN)/python
+	PYTHON=$(BIN)/python .ci/windows
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -67,6 +67,9 @@ if sys.platform == "win32":
     def free_address_space() -> int | None:
         return None
 
+    def file_systems() -> dict[str, str]:
+        return {}  # none is in RAM, and asking would wake every network drive
+
 else:
     import resource
 
@@ -105,3 +108,9 @@ else:
         limits = {kind: resource.getrlimit(kind)[0] for kind in taken}
         left = [size - taken[k] for k, size in limits.items() if size != resource.RLIM_INFINITY]
         return min(left, default=None)
+
+    def file_systems() -> dict[str, str]:
+        """The kind of each, by where it is mounted."""
+        import psutil
+
+        return {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)}

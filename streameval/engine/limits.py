@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from streameval.errors import UsageError
-from streameval.system import free_address_space
+from streameval.system import file_systems, free_address_space
 
 MIB = 1 << 20
 DEFAULT_MEMORY = 2048 * MIB
@@ -69,7 +69,7 @@ def resident_bytes() -> int:
 
 def default_scratch() -> str:
     """The first usual place for temporary files that is a disk: /tmp is often in RAM."""
-    mounts = {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)}
+    mounts = file_systems()
     for place in (tempfile.gettempdir(), "/var/tmp", "~/.cache", "~", "."):
         folder = Path(os.path.expanduser(place)).resolve()
         kinds = (mounts[str(up)] for up in (folder, *folder.parents) if str(up) in mounts)
