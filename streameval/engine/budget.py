@@ -16,6 +16,7 @@ LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + 8 * MIB
 # Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
 # each thread's stack, heap and BLAS buffer.
 _LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 104 * MIB
+_LEAST_ADDRESSES = 192 * MIB  # for one thread that spills everything
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,9 @@ def make_plan(
     free, per_thread = budget - runtime, THREAD_BYTES + opening_bytes
     workers, arena = _divide(free, thread_count(threads), per_thread)
     if (addresses := free_address_space()) is not None:
-        free, per_thread = addresses - _LATE_ADDRESSES, per_thread + _THREAD_ADDRESSES
-        if free < per_thread:
-            lacking = format_size(per_thread - free + MIB)
-            raise UsageError(f"the memory limit of `ulimit -v` or `-d` is {lacking} too low")
+        _require_addresses(addresses, _LEAST_ADDRESSES + opening_bytes)
+        per_thread += _THREAD_ADDRESSES
+        free = max(addresses - _LATE_ADDRESSES, per_thread + 8 * MIB)
         workers, reservable = _divide(free, workers, per_thread)
         arena = min(arena, reservable)
     return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
@@ -87,6 +87,12 @@ def require_memory(budget: int, least: int, purpose: str = "") -> None:
             f"a memory budget of {format_size(budget)} is too small{purpose}; "
             f"the minimum is {-(-least // MIB)} MiB"
         )
+
+
+def _require_addresses(free: int, least: int) -> None:
+    if free < least:
+        lacking = -((free - least) // MIB)
+        raise UsageError(f"the limit set by `ulimit -v` or `ulimit -d` is {lacking} MiB too low")
 
 
 def _scratch_folder(scratch: FilePath) -> str:
