@@ -22,6 +22,7 @@ from streameval.lanes import (
     load,
     maximum,
     minimum,
+    smallest,
     sqrt,
     store,
     where,
@@ -36,7 +37,7 @@ class BeamIndex(NamedTuple):
     longest: Array  # of each sixteen ranges
     starts: Array  # of each cell in `beams`, row after row
     grid: Array  # (2, 4): for columns and rows, the axis, its origin, its scale and the last cell
-    extent: Array  # the box of the directions, and the longest range
+    extent: Array  # the box of the directions, the longest range, and the shortest
     columns: int
 
     @classmethod
@@ -44,7 +45,7 @@ class BeamIndex(NamedTuple):
         kept = np.empty(len(rows), np.uint32)
         kept = kept[: _without_repeats(rows.view(np.uint32), kept)]
         count = padded(len(kept))
-        points, extent = np.empty(3 * count, np.float32), np.empty(7, np.float32)
+        points, extent = np.empty(3 * count, np.float32), np.empty(8, np.float32)
         pack(rows, kept, points)
         _measure(points, extent)
         grid = _grid(extent.tolist(), count)
@@ -120,12 +121,13 @@ def _without_repeats(rows: Array, kept: Array) -> int:
 @kernel
 def _measure(points: Array, extent: Array) -> None:
     (x, y, z), longest = direction_and_range(leaf_points(points, 0))
-    box = x, y, z, x, y, z
+    box, shortest = (x, y, z, x, y, z), longest
     for leaf in range(1, len(points) // (3 * LANES)):
         (x, y, z), length = direction_and_range(leaf_points(points, leaf))
         box, longest = grown(box, x, y, z), maximum(longest, length)
+        shortest = minimum(shortest, length)
     extent[0], extent[1], extent[2], extent[3], extent[4], extent[5] = enclosing(box)
-    extent[6] = largest(longest)
+    extent[6], extent[7] = largest(longest), smallest(shortest)
 
 
 @kernel

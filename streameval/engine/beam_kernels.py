@@ -11,8 +11,8 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.engine.beam_index import BeamIndex, Triple, cell_along, direction_and_range, dot
 from streameval.engine.leaves import leaf_points
-from streameval.engine.states import COUNTS
-from streameval.engine.tree import DEPTH, Tree, children
+from streameval.engine.states import COUNTS, merged
+from streameval.engine.tree import DEPTH, Tree, children, repeats
 from streameval.jit import inlined, kernel
 from streameval.lanes import (
     LANES,
@@ -34,6 +34,8 @@ from streameval.lanes import (
 
 Four = tuple[Any, Any, Any, Any]
 _FEW_BEAMS = 40  # up to this many near sixteen points, each is tried on all of them
+_TESTED = 5 * LANES  # where the work arrays count the beams tested on single points
+_TESTS_AT_ONCE = 1 << 27  # then the kernel returns, so that Ctrl-C acts
 _ROUNDING = 2e-6  # bounds the relative error of the float32 steps
 _STRETCH = 1.002  # bounds what a pose that counts as rigid can do to a length
 
@@ -96,44 +98,60 @@ def observe_tree(
     states: Array,
     lists: Array,
     work: tuple[Array, Array],
-) -> None:
-    """Descend level by level to the leaves in sight, and merge in the states that they get."""
+    first: int,
+) -> int:
+    """Descend level by level to the leaves in sight, and merge in the states that they get.
+
+    It starts at the `first` of those leaves, and returns the one to go on with, or 0 at the end.
+    """
     _, points, nodes, levels = tree
     lists[DEPTH % 2, 0], count = 0, 1
     for level in range(DEPTH - 1, -1, -1):
         parents = lists[(level + 1) % 2][:count]
         count = near_children(nodes, levels[level], parents, scanner, index, lists[level % 2])
-    for position in range(count):
-        leaf = lists[0, position]
+    work[1][_TESTED] = 0
+    for position in range(first, count):
+        leaf, earlier = lists[0, position], lists[0, max(position - 1, 0)]
         state = load(states, LANES * leaf)
-        undecided = state >> 1  # nothing can improve on the first class
-        if bits(undecided > 0):
+        if position and repeats(tree, leaf, earlier):
+            store(states, LANES * leaf, load(states, LANES * earlier))
+        elif bits(state >> 1 > 0):  # nothing can improve on the first class
             point = _in_scanner_frame(scanner.scan_from_world, leaf_points(points, leaf))
-            found = _try_leaf(point, undecided, scanner, index, squared_tolerances, work)
-            merged = minimum(state | COUNTS, found | COUNTS) ^ COUNTS | (state | found) & COUNTS
-            store(states, LANES * leaf, merged)
+            found = _try_leaf(point, state, scanner, index, squared_tolerances, work)
+            store(states, LANES * leaf, merged(state, found))
+            if work[1][_TESTED] > _TESTS_AT_ONCE:
+                return position + 1
+    return 0
+
+
+def work_arrays() -> tuple[Array, Array]:
+    """Room for `observe_tree` to take vectors apart."""
+    return np.empty(_TESTED, np.float32), np.empty(_TESTED + 1, np.uint32)
 
 
 @inlined
 def _try_leaf(
     point: Triple,
-    undecided: Lanes,
+    known: Lanes,
     scanner: Scanner,
     index: BeamIndex,
     squared_tolerances: Array,
     work: tuple[Array, Array],
 ) -> Lanes:
-    """The states that this sector alone gives a leaf."""
+    """The states that this sector alone gives a leaf, as far as they add to those `known`."""
     direction, length = direction_and_range(point)
     radius = _beam_radius(scanner, length)
-    wanted, chord = _in_sight(scanner, index.extent, direction, length, radius, undecided)
+    wanted, chord = _in_sight(scanner, index.extent, direction, length, radius, known >> 1)
     cells = _cells(index.grid, direction, chord)
     shared, balls = _shared(cells, wanted), (point[0], point[1], point[2], radius * radius)
     if _are_few(index, shared):
         nearest, state = _beam_by_beam(index, shared, balls)
     else:
-        enough = squared_tolerances[0]
-        nearest, state = _point_by_point(index, cells, balls, bits(wanted > 0), enough, work)
+        # Near the scanner a point is in countless beams. If all end far away, one says it all.
+        in_the_open = bits(length + scanner.reach < index.extent[7] * (1 - 5 * _ROUNDING))
+        pending = bits(wanted > 0) & ~(in_the_open & bits(known & COUNTS > 0))
+        goal = squared_tolerances[0], in_the_open
+        nearest, state = _point_by_point(index, cells, balls, pending, goal, work)
     for position in range(len(squared_tolerances)):
         state = where(nearest > squared_tolerances[position], state + 2, state)
     return convert(state, np.uint8)
@@ -204,39 +222,53 @@ def _beam_by_beam(index: BeamIndex, cells: Four, balls: Four) -> tuple[Lanes, La
 
 @inlined
 def _point_by_point(
-    index: BeamIndex, cells: Four, balls: Four, pending: int, enough: Any, work: tuple[Array, Array]
+    index: BeamIndex,
+    cells: Four,
+    balls: Four,
+    pending: int,
+    goal: tuple[Any, int],
+    work: tuple[Array, Array],
 ) -> tuple[Lanes, Lanes]:
-    """The same, with each point against sixteen beams at once."""
-    numbers, integers = work
+    """The same, with each point against sixteen beams at once.
+
+    `goal` is a squared distance that ends any search, and the lanes that the first flag ends.
+    """
+    (numbers, integers), (enough, in_the_open) = work, goal
     for part in range(4):
         store(numbers, part * LANES, balls[part])
         store(integers, part * LANES, cells[part])
     store(numbers, 4 * LANES, repeat(np.float32(np.inf)))
     store(integers, 4 * LANES, repeat(np.uint32(0)))
     while pending:
-        n, i = numbers[first_lane(pending) :], integers[first_lane(pending) :]
-        pending &= pending - 1
+        lane, pending = first_lane(pending), pending & (pending - 1)
+        n, i = numbers[lane:], integers[lane:]
         ball = n[0], n[LANES], n[2 * LANES], n[3 * LANES]
         own = i[0], i[LANES], i[2 * LANES], i[3 * LANES]
-        n[4 * LANES], i[4 * LANES] = _one_point(index, own, ball, enough)
+        decisive = -(in_the_open >> lane & 1)
+        n[4 * LANES], i[4 * LANES], tested = _one_point(index, own, ball, enough, decisive)
+        integers[_TESTED] += tested
     return load(numbers, 4 * LANES), load(integers, 4 * LANES)
 
 
 @inlined
-def _one_point(index: BeamIndex, cells: Four, ball: Four, enough: Any) -> tuple[Any, bool]:
-    beams, nearest, flags = index.beams, repeat(np.float32(np.inf)), 0
+def _one_point(
+    index: BeamIndex, cells: Four, ball: Four, enough: Any, decisive: int
+) -> tuple[Any, bool, int]:
+    """`decisive` has all bits set if a flag ends the search, and none otherwise."""
+    beams, nearest, flags, tested = index.beams, repeat(np.float32(np.inf)), 0, 0
     for row in range(cells[0], cells[1] + 1):
         at, stop = _stretch(index, row, cells)
+        tested += stop - at + LANES
         while True:  # a whole vector, even past `stop`: testing too many beams does no harm
             end = load(beams[0], at), load(beams[1], at), load(beams[2], at)
             unit = load(beams[3], at), load(beams[4], at), load(beams[5], at)
             distances, in_front = _meet(end, unit, load(beams[6], at), ball)
             nearest, flags, at = minimum(distances, nearest), flags | bits(in_front), at + LANES
-            if at >= stop or bits(nearest <= enough):
+            if at >= stop or bits(nearest <= enough) | flags & decisive:
                 break
-        if row == cells[1] or bits(nearest <= enough):
+        if row == cells[1] or bits(nearest <= enough) | flags & decisive:
             break
-    return smallest(nearest), flags != 0
+    return smallest(nearest), flags != 0, tested
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.beam_index import BeamIndex, directions
-from streameval.engine.beam_kernels import Scanner, near_children, observe_tree
+from streameval.engine.beam_kernels import Scanner, near_children, observe_tree, work_arrays
 from streameval.engine.forest import Forest
 from streameval.engine.leaves import padded
 from streameval.engine.session import Session
@@ -73,7 +73,7 @@ class BeamStates:
         parents = np.arange(len(self._tile_nodes) // NODE)
         count = near_children(self._tile_nodes, 0, parents, scanner, index, near)
         lists = np.empty((2, self._session.plan.tile_points // 8 + LANES), np.int64)
-        work = np.empty(5 * LANES, np.float32), np.empty(5 * LANES, np.uint32)
+        work, limits = work_arrays(), self._squared_tolerances
         waiting = near[:count].tolist()
         while waiting:
             # Rather than wait for a tile that another thread is writing, take the next.
@@ -81,7 +81,11 @@ class BeamStates:
             waiting.remove(number)
             with self._locks[number]:
                 tree, states = self._forest.tree(number), self.of(number)
-                observe_tree(tree, scanner, index, self._squared_tolerances, states, lists, work)
+                observe = partial(observe_tree, tree, scanner, index, limits, states, lists, work)
+                first = 0
+                while first := observe(first):
+                    self._session.workers.check()
+            self._session.workers.check()
 
 
 def _interleaved(sectors: list[Tile], threads: int) -> list[Tile]:

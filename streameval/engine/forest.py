@@ -1,5 +1,6 @@
 """A whole cloud, ready for searches: one tree per tile."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,10 @@ from streameval.engine.sources import Source
 from streameval.engine.spool import Block
 from streameval.engine.tiles import Tile, TileStore
 from streameval.engine.tree import Tree, data_length
+from streameval.engine.walk import VISITS_AT_ONCE
 
 _NUMBERS_PER_POINT = 3.5  # three coordinates, and a share of the boxes
+_DISC_BYTES = 5  # per point; only exact searches, which are float64, use discs
 
 
 class Forest:
@@ -22,6 +25,9 @@ class Forest:
         """Takes up to `share` of the free memory. `ordered` keeps the way back to input order."""
         self.dtype: np.dtype[Any] = sources[0].sample.dtype
         point_bytes = _NUMBERS_PER_POINT * self.dtype.itemsize + 4 * ordered
+        point_bytes += _DISC_BYTES * (self.dtype == np.float64)
+        self._discs: dict[int, Block] = {}
+        self._lock, self.check = threading.Lock(), session.workers.check
         total = sum(source.count for source in sources)
         self._spool = session.spool(total * point_bytes + (1 << 16), share)
 
@@ -41,6 +47,15 @@ class Forest:
 
     def tree(self, number: int) -> Tree:
         return Tree.over(self.tiles[number].count, self._spool.view(self._planted[number][0]))
+
+    def discs(self, number: int, visits: int) -> Array | None:
+        """For an exact search that has cost `visits` so far, if that shows it to be from afar."""
+        if visits <= VISITS_AT_ONCE:
+            return None
+        with self._lock:
+            if number not in self._discs:
+                self._discs[number] = self._spool.append(self.tree(number).discs())
+        return self._spool.view(self._discs[number])
 
     def order(self, number: int) -> Array:
         return self._spool.view(self._planted[number][1])

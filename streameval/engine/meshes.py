@@ -14,15 +14,23 @@ from streameval.engine.spool import Block, Spool
 from streameval.engine.spooled_rows import SpooledRows
 from streameval.errors import InputError
 from streameval.formats.cloud import Chunk, Cloud
-from streameval.geometry.sampling import sampling_effort, surface_samples
+from streameval.geometry.crop import Volume
+from streameval.geometry.sampling import EVERYWHERE, sampling_effort, surface_samples
 
 MOST_SAMPLES = 1_000_000_000
 
 
 def surface_source(
-    session: Session, spool: Spool, mesh: Cloud, world_from_stored: Array, spacing: float, seed: int
+    session: Session,
+    spool: Spool,
+    mesh: Cloud,
+    world_from_stored: Array,
+    spacing: float,
+    seed: int,
+    crop: Volume | None = None,
 ) -> Source:
-    """float64 samples in the world frame, about one per `spacing²`."""
+    """float64 samples in the world frame, about one per `spacing²`; none far outside `crop`."""
+    box = _with_margin(crop.bounds, spacing) if crop else EVERYWHERE
     size, workers = session.plan.chunk_points, session.workers
 
     def batches() -> Iterator[Array]:
@@ -37,7 +45,7 @@ def surface_source(
 
     def sample(corners: Array) -> list[Block]:
         blocks = []
-        for points in surface_samples(triangles(corners), spacing, seed, size):
+        for points in surface_samples(triangles(corners), spacing, seed, size, box):
             workers.check()
             blocks.append(spool.append(points))
         return blocks
@@ -45,7 +53,7 @@ def surface_source(
     with session.scope():
         chunks = (partial(_as_floats, chunk) for chunk in mesh.chunks(size))
         vertices = decoded(session, session.spool(), chunks)
-        effort = sum(workers.each(lambda c: sampling_effort(triangles(c), spacing), batches()))
+        effort = sum(workers.each(lambda c: sampling_effort(triangles(c), spacing, box), batches()))
         if not effort <= MOST_SAMPLES:
             raise InputError(
                 mesh.name,
@@ -54,6 +62,12 @@ def surface_source(
             )
         samples = SpooledRows(spool, 3, chain(*workers.each(sample, batches())))
     return surveyed(session, len(samples), samples.read)
+
+
+def _with_margin(box: Array, spacing: float) -> Array:
+    """The crop itself decides on the samples at its border, which rounding may yet move inside."""
+    margins = spacing + 1e-6 * np.abs(box)
+    return box + np.repeat([-1, 1], 3) * margins
 
 
 def _as_floats(chunk: Chunk) -> Array:

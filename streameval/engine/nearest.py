@@ -11,8 +11,9 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.engine.forest import Forest
 from streameval.engine.leaves import Box, leaf_point, leaf_points, padded
-from streameval.engine.tree import Tree, child
+from streameval.engine.tree import DEPTH, Tree, child, repeats
 from streameval.engine.walk import (
+    VISITS_AT_ONCE,
     Packet,
     closest_leaf,
     gaps,
@@ -53,63 +54,116 @@ def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) ->
 
 
 def _search(queries: Tree, forest: Forest, limits: Array) -> Array:
-    reach = limits[-1] if len(limits) else np.inf
+    is_exact = not len(limits)
+    reach = np.inf if is_exact else limits[-1]
     bounds = np.full(padded(queries.size), reach, forest.dtype)
     reaches = np.full(-(-queries.size // LANES**2), reach, forest.dtype)
-    tiles = forest.nearest_first(queries.box)
+    tiles, visits = forest.nearest_first(queries.box), 0
     # Points first meet the tile that they lie in, which spares them long searches in the others.
     for touching in (True, False):
         for number, gap in zip(*tiles, strict=True):
             if gap >= reach or (touching and gap > 0):
                 break
-            reach = _search_tree(queries, forest.tree(number), touching, limits, bounds, reaches)
+            tree, group = forest.tree(number), 0
+            while group < len(reaches):
+                forest.check()
+                discs = forest.discs(number, visits) if is_exact else None
+                group, visited = _search_tree(
+                    queries, group, tree, discs, touching, limits, bounds, reaches
+                )
+                visits += visited
+            reach = reaches.max()
     return bounds
 
 
 @kernel
 def _search_tree(
-    queries: Tree, tree: Tree, touching: bool, limits: Array, bounds: Array, reaches: Array
-) -> Any:
-    """Lower `bounds`, and `reaches`, their maxima over 256 points. Returns the overall maximum."""
-    whole, hint, reach = whole_box(tree), -1, bounds.dtype.type(0)
-    for group in range(len(reaches)):
+    queries: Tree,
+    first: int,
+    tree: Tree,
+    discs: Array | None,
+    touching: bool,
+    limits: Array,
+    bounds: Array,
+    reaches: Array,
+) -> tuple[int, int]:
+    """Lower `bounds`, and `reaches`, their maxima over groups of 256 points, from group `first` on.
+
+    Returns the group to go on with, and the number of leaves visited.
+    """
+    whole, hint, follows, visits = whole_box(tree), -1, False, 0
+    for group in range(first, len(reaches)):
         gap = smallest(gaps(_in_lanes(child(queries.nodes, queries.levels[1], group)), whole))
         if gap < reaches[group] and (gap == 0) == touching:
-            furthest = repeat(bounds.dtype.type(0))
-            for leaf in range(LANES * group, min(LANES * (group + 1), len(bounds) // LANES)):
-                packet, bound = leaf_points(queries.points, leaf), load(bounds, LANES * leaf)
-                if may_improve(packet, whole, bound):
-                    box = child(queries.nodes, 0, leaf)
-                    hint = closest_leaf(tree, box) if hint < 0 else hint
-                    bound, hint = _search_packet(tree, packet, box, bound, hint, limits)
-                    store(bounds, LANES * leaf, bound)
-                furthest = maximum(furthest, bound)
-            reaches[group] = largest(furthest)
-            hint = -1 if len(limits) == 0 else hint
+            reaches[group], hint, visited = _search_group(
+                queries, group, tree, discs, hint, follows, limits, bounds
+            )
+            follows, visits = True, visits + visited
+            if visits > VISITS_AT_ONCE:
+                return group + 1, visits
+            if discs is None:
+                hint = -1 if len(limits) == 0 else hint
         else:
-            hint = -1
-        reach = max(reach, reaches[group])
-    return reach
+            hint, follows = -1, False
+    return len(reaches), visits
+
+
+@inlined
+def _search_group(
+    queries: Tree,
+    group: int,
+    tree: Tree,
+    discs: Array | None,
+    hint: int,
+    follows: bool,
+    limits: Array,
+    bounds: Array,
+) -> tuple[Any, int, int]:
+    """Returns the group's largest bound, the next hint, and the number of leaves visited.
+
+    Copies take the bound of the leaf before; the first only if it `follows` a searched group.
+    """
+    furthest, visits = repeat(bounds.dtype.type(0)), 0
+    for leaf in range(LANES * group, min(LANES * (group + 1), len(bounds) // LANES)):
+        bound, box = load(bounds, LANES * leaf), child(queries.nodes, 0, leaf)
+        if leaf and repeats(queries, leaf, leaf - 1) and (leaf > LANES * group or follows):
+            bound = minimum(bound, load(bounds, LANES * (leaf - 1)))
+            store(bounds, LANES * leaf, bound)
+        else:
+            packet = leaf_points(queries.points, leaf)
+            if may_improve(tree, discs, DEPTH, 0, (packet, box, bound, np.inf), None):
+                hint = closest_leaf(tree, box) if hint < 0 else hint
+                bound, hint, visited = _search_packet(tree, discs, packet, box, bound, hint, limits)
+                store(bounds, LANES * leaf, bound)
+                visits += visited
+        furthest = maximum(furthest, bound)
+    return largest(furthest), hint, visits
 
 
 @inlined
 def _search_packet(
-    tree: Tree, packet: Packet, box: Box, bound: Lanes, hint: int, limits: Array
-) -> tuple[Lanes, int]:
-    """Search outwards from the leaf `hint`; return the new bounds and the last leaf that helped."""
-    walk, reach = walk_from(hint), largest(bound)
+    tree: Tree,
+    discs: Array | None,
+    packet: Packet,
+    box: Box,
+    bound: Lanes,
+    hint: int,
+    limits: Array,
+) -> tuple[Lanes, int, int]:
+    """Search outwards from the leaf `hint`, which becomes the last leaf that helped."""
+    walk, reach, visits = walk_from(hint), largest(bound), 0
     while reach > 0:
-        leaf, walk = next_leaf(tree, walk, packet, box, bound, reach)
+        leaf, walk = next_leaf(tree, discs, walk, (packet, box, bound, reach), None)
         if leaf < 0:
             break
-        nearest = bound
+        nearest, visits = bound, visits + 1
         for lane in range(LANES):
             point = leaf_point(tree.points, leaf, lane)
             nearest = minimum(squared_distances(packet, point), nearest)
         if bits(nearest < bound):
             bound, hint = _snapped(nearest, limits), leaf
             reach = largest(bound)
-    return bound, hint
+    return bound, hint, visits
 
 
 @inlined

@@ -1,7 +1,5 @@
 """Normals, and their agreement between two clouds."""
 
-import math
-
 import numpy as np
 
 from streameval.aliases import Array
@@ -10,6 +8,7 @@ from streameval.engine.leaves import unpack
 from streameval.engine.neighbours import neighbours
 from streameval.engine.session import Session
 from streameval.engine.spool import Block
+from streameval.engine.sums import exact_sum, rounded_mean
 from streameval.geometry.planes import plane_normals
 from streameval.lanes import LANES
 
@@ -32,17 +31,17 @@ class Normals:
     def agreement_with(self, other: "Normals") -> float:
         """The mean `|cosine|` between each point's normal and its nearest neighbour's."""
 
-        def total(number: int) -> float:
+        def total(number: int) -> int:
             tree = self.forest.tree(number)
             theirs = np.concatenate([*neighbours(tree, other.forest, 1, other.of)])[: tree.size, 0]
-            cosines = np.einsum("ij,ij->i", unpack(self.of(number), tree.size), theirs)
-            return float(np.abs(cosines).sum())
+            x, y, z = (unpack(self.of(number), tree.size) * theirs).T
+            return exact_sum(np.abs(x + y + z))
 
         totals = self._session.each(total, range(len(self.forest)))
-        return math.fsum(totals) / self.forest.count
+        return rounded_mean(sum(totals), self.forest.count)
 
     def _estimate(self, number: int) -> Block:
         forest, k = self.forest, min(NEIGHBOURS, self.forest.count)
-        found = neighbours(forest.tree(number), forest, k, lambda n: forest.tree(n).points, number)
+        found = neighbours(forest.tree(number), forest, k, own=number)
         normals = np.concatenate([plane_normals(points) for points in found])
         return self._spool.append(normals.reshape(-1, LANES, 3).swapaxes(1, 2).reshape(-1))

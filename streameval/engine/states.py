@@ -7,8 +7,17 @@ inaccurate only if it lies in front of a scan point; a scan point always counts 
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.jit import inlined
+from streameval.lanes import Lanes, minimum
 
 COUNTS = 1
+
+
+@inlined
+def merged(a: Lanes, b: Lanes) -> Lanes:
+    """The better of two states' classes, and the flag if either has it."""
+    better_class = minimum(a >> 1, b >> 1)
+    return better_class << 1 | (a | b) & COUNTS
 
 
 def outcomes(tolerances: int) -> tuple[Array, Array]:

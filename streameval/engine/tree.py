@@ -13,6 +13,7 @@ from streameval.aliases import Array
 from streameval.engine.leaves import Box, enclosing, leaf_points, pack, padded, unpack
 from streameval.engine.ordering import hilbert_order
 from streameval.engine.spool import aligned
+from streameval.geometry.planes import DISC, enclosing_discs
 from streameval.jit import inlined, kernel
 from streameval.lanes import LANES, load
 
@@ -49,6 +50,14 @@ class Tree(NamedTuple):
     def rows(self) -> Array:
         return unpack(self.points, self.size)
 
+    def discs(self) -> Array:
+        """A disc around each child of each node. Unlike a box, it hugs a tilted surface."""
+        rows, discs = self.rows(), np.zeros((LANES * self.levels[-1], DISC))
+        for level in range(DEPTH + 1):
+            found = enclosing_discs(rows, LANES ** (level + 1))
+            discs[LANES * self.levels[level] :][: len(found)] = found
+        return discs
+
 
 def data_length(size: int) -> int:
     return 3 * padded(size) + NODE * int(_levels(size)[-1])
@@ -79,6 +88,13 @@ def children(nodes: Array, node: int) -> Box:
 def child(nodes: Array, level_start: int, number: int) -> Box:
     box = nodes[np.uint64(_place(level_start, number)) :]
     return box[0], box[LANES], box[2 * LANES], box[3 * LANES], box[4 * LANES], box[5 * LANES]
+
+
+@inlined
+def repeats(tree: Tree, leaf: int, earlier: int) -> bool:
+    """Whether two leaves hold nothing but copies of one point."""
+    a, b, c, d, e, f = child(tree.nodes, 0, leaf)
+    return a == d and b == e and c == f and child(tree.nodes, 0, earlier) == (a, b, c, d, e, f)
 
 
 @inlined

@@ -5,16 +5,23 @@ A packet is sixteen query points. Each has a bound: a squared distance that a ne
 
 from typing import Any
 
+from streameval.aliases import Array
 from streameval.engine.leaves import Box
 from streameval.engine.tree import DEPTH, Tree, child, children
+from streameval.geometry.planes import DISC_ROUNDING, along_and_aside
 from streameval.jit import inlined
-from streameval.lanes import LANES, Lanes, bits, first_lane, maximum, smallest
+from streameval.lanes import LANES, Lanes, bits, first_lane, maximum, smallest, sqrt
 
 Packet = tuple[Lanes, Lanes, Lanes]
+# A packet, its box, its bounds, and a squared gap from which no box can matter to any of them.
+Search = tuple[Packet, Box, Lanes, Any]
 # The level, the highest level so far, the node, its child that is done already, and a stack of
 # 16-bit masks: the children still to visit on each open level.
 Walk = tuple[int, int, int, int, int]
 _ALL_LANES = (1 << LANES) - 1
+# A kernel returns after about this many leaves, so that Ctrl-C acts. Tiles that lie on one another
+# need fewer in all, so a search that goes on is one from afar, and worth its discs.
+VISITS_AT_ONCE = 1 << 18
 
 
 @inlined
@@ -24,15 +31,16 @@ def walk_from(leaf: int) -> Walk:
 
 @inlined
 def next_leaf(
-    tree: Tree, walk: Walk, packet: Packet, box: Box, bound: Lanes, reach: Any
+    tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet | None
 ) -> tuple[int, Walk]:
-    """-1 at the end. `box` encloses the packet, and `reach` is its largest bound."""
+    """-1 at the end. `discs` and `last` are as for `may_improve`."""
     level, ceiling, node, done, pending = walk
+    _, box, _, reach = search
     while True:
         if pending & _ALL_LANES:
             number = LANES * node + first_lane(pending)
             pending &= pending - 1
-            if not may_improve(packet, child(tree.nodes, tree.levels[level], number), bound):
+            if not may_improve(tree, discs, level, number, search, last):
                 continue
             if not level:
                 return number, (level, ceiling, node, done, pending)
@@ -65,9 +73,40 @@ def whole_box(tree: Tree) -> Box:
 
 
 @inlined
-def may_improve(packet: Packet, box: Box, bound: Lanes) -> bool:
-    x, y, z = packet
-    return bits(gaps((x, y, z, x, y, z), box) < bound) != 0
+def may_improve(
+    tree: Tree, discs: Array | None, level: int, number: int, search: Search, last: Packet | None
+) -> bool:
+    """Whether a child may hold a point that beats a bound, or meets it and precedes `last`."""
+    (x, y, z), _, bound, _ = search
+    box = child(tree.nodes, tree.levels[level], number)
+    apart = gaps((x, y, z, x, y, z), box)
+    hopeful = bits(apart < bound)
+    if last is not None:
+        tied = bits(apart <= bound) & ~hopeful
+        if tied:
+            hopeful |= tied & bits(precedes((box[0], box[1], box[2]), last))
+    if discs is not None:  # noqa: SIM102 (numba drops only a plain test of None)
+        if hopeful:
+            disc = discs[LANES * tree.levels[level] + number]
+            hopeful &= ~bits(_disc_gaps((x, y, z), disc) > bound)
+    return hopeful != 0
+
+
+@inlined
+def precedes(point: tuple[Any, Any, Any], others: Packet) -> Lanes:
+    """By x, then y, then z: the order among neighbours that are equally far."""
+    (x, y, z), (u, v, w) = point, others
+    return (u > x) | (u == x) & ((v > y) | (v == y) & (w > z))
+
+
+@inlined
+def _disc_gaps(packet: Packet, disc: Array) -> Lanes:
+    """Squared, and never more than the distance to a point in the disc."""
+    offset = packet[0] - disc[0], packet[1] - disc[1], packet[2] - disc[2]
+    height, squared_aside = along_and_aside(offset, (disc[3], disc[4], disc[5]))
+    above = maximum(maximum(disc[6] - height, height - disc[7]), 0)
+    beside = maximum(sqrt(squared_aside) - disc[8], 0)
+    return (above * above + beside * beside) * (1 - DISC_ROUNDING)
 
 
 @inlined

@@ -16,6 +16,15 @@ class Volume:
     polygon: Array  # (n, 3), or empty
     axis: int = 2
 
+    @property
+    def bounds(self) -> Array:
+        """The smallest box that holds the volume, in the form of `box`."""
+        if not len(self.polygon):
+            return self.box
+        low, high = self.polygon.min(axis=0).astype(float), self.polygon.max(axis=0).astype(float)
+        low[self.axis], high[self.axis] = -np.inf, np.inf
+        return np.r_[np.maximum(low, self.box[:3]), np.minimum(high, self.box[3:])]
+
     def cropped(self, points: Array, origin: Array) -> Array:
         """`points`, which are relative to `origin`, with NaN in place of those outside."""
         plane = np.delete(np.arange(3), self.axis)

@@ -1,6 +1,7 @@
 """The planes that best fit small sets of points."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from streameval.jit import inlined, kernel
 
 Vector = tuple[float, float, float]
 Symmetric = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
+DISC = 9  # numbers that describe one
+DISC_ROUNDING = 1e-13  # well above the relative error of a few float64 steps
 
 
 def plane_normals(neighbourhoods: Array) -> Array:
@@ -16,6 +19,53 @@ def plane_normals(neighbourhoods: Array) -> Array:
     normals = np.empty((len(neighbourhoods), 3))
     _fit(neighbourhoods, normals)
     return normals
+
+
+def enclosing_discs(points: Array, size: int) -> Array:
+    """A flat cylinder around each `size` consecutive float64 points, safe against rounding.
+
+    Its row holds a centre, a unit normal, the lowest and highest offset along that, and a radius.
+    """
+    discs = np.empty((-(-len(points) // size), DISC))
+    _enclose(points, size, discs)
+    return discs
+
+
+@kernel
+def _enclose(points: Array, size: int, discs: Array) -> None:
+    for number in range(len(discs)):
+        part, disc = points[number * size : (number + 1) * size], discs[number]
+        scatter = _scatter(part)
+        normal = _eigenvector(scatter, _least_eigenvalue(scatter))
+        centre = _mean(part)
+        lowest, highest, widest = math.inf, -math.inf, 0.0
+        for row in range(len(part)):
+            offset = part[row, 0] - centre[0], part[row, 1] - centre[1], part[row, 2] - centre[2]
+            height, squared_aside = along_and_aside(offset, normal)
+            lowest, highest = min(lowest, height), max(highest, height)
+            widest = max(widest, squared_aside)
+        radius = math.sqrt(widest)
+        margin = DISC_ROUNDING * (radius + abs(lowest) + abs(highest))
+        disc[0], disc[1], disc[2] = centre
+        disc[3], disc[4], disc[5] = normal
+        disc[6], disc[7], disc[8] = lowest - margin, highest + margin, radius + margin
+
+
+@inlined
+def along_and_aside(offset: tuple[Any, Any, Any], normal: Vector) -> tuple[Any, Any]:
+    """How far an offset goes along a unit normal, and the square of how far beside it."""
+    (x, y, z), (a, b, c) = offset, normal
+    along = x * a + y * b + z * c
+    u, v, w = x - along * a, y - along * b, z - along * c
+    return along, u * u + v * v + w * w
+
+
+@inlined
+def _mean(points: Array) -> Vector:
+    x = y = z = 0.0
+    for row in range(len(points)):
+        x, y, z = x + points[row, 0], y + points[row, 1], z + points[row, 2]
+    return x / len(points), y / len(points), z / len(points)
 
 
 @kernel

@@ -17,46 +17,53 @@ from streameval.jit import inlined, kernel
 _OVERSAMPLING = 1.75  # just over √3, the most by which a triangle can exceed its shadow
 _DITHER = 0.7548776662466927, 0.5698402909980532  # the plastic number's inverse powers
 _LARGEST_COORDINATE = 2.0**50  # in lattice steps
+EVERYWHERE = np.repeat([-np.inf, np.inf], 3)
 
 
-def sampling_effort(triangles: Array, spacing: float) -> float:
+def sampling_effort(triangles: Array, spacing: float, box: Array = EVERYWHERE) -> float:
     """About how many samples (n, 3, 3) triangles give, or how many lattice rows they cross."""
-    return _effort(triangles, spacing)
+    return _effort(triangles, spacing, box)
 
 
-def surface_samples(triangles: Array, spacing: float, seed: int, size: int) -> Iterator[Array]:
-    """Samples in chunks of at most `size`. Triangles with a non-finite corner give none."""
+def surface_samples(
+    triangles: Array, spacing: float, seed: int, size: int, box: Array = EVERYWHERE
+) -> Iterator[Array]:
+    """The samples inside `box`, in chunks of at most `size`. A non-finite triangle gives none."""
     draw = Random(seed).random
     offsets = np.array([draw() for _ in range(4)])
     place = np.array([0, -(2**62), -(2**62)])  # the next triangle, lattice row and column
+    step = spacing / math.sqrt(_OVERSAMPLING)
     while place[0] < len(triangles):
         samples = np.empty((size, 3))
-        count = _sample(triangles, spacing / math.sqrt(_OVERSAMPLING), offsets, place, samples)
+        count = _sample(triangles, box, step, offsets, place, samples)
         yield samples[:count]
 
 
 @kernel
-def _effort(triangles: Array, spacing: float) -> float:
+def _effort(triangles: Array, spacing: float, box: Array) -> float:
     samples = rows = 0.0
     for number in range(len(triangles)):
         corners = triangles[number]
-        if _is_finite(corners):
+        a, b, c = _sides(corners, box)
+        if _is_finite(corners) and min(a, b, c) >= 0:
             x, y, z = _normal(corners)
-            samples += math.sqrt(x * x + y * y + z * z) / (2 * spacing * spacing)
+            area = math.sqrt(x * x + y * y + z * z) / 2
+            samples += min(area, a * b + b * c + c * a) / (spacing * spacing)  # or its shadows
+            rows += (a + b + c) / (8 * spacing)
             for axis in range(3):
-                a, b, c = corners[0, axis], corners[1, axis], corners[2, axis]
-                rows += (max(a, b, c) - min(a, b, c)) / (8 * spacing)
-                if abs(a) > _LARGEST_COORDINATE * spacing:
+                if abs(corners[0, axis]) > _LARGEST_COORDINATE * spacing:
                     return np.inf
     return max(samples, rows)
 
 
 @kernel
-def _sample(triangles: Array, step: float, offsets: Array, place: Array, samples: Array) -> int:
+def _sample(
+    triangles: Array, box: Array, step: float, offsets: Array, place: Array, samples: Array
+) -> int:
     count = 0
     for number in range(place[0], len(triangles)):
-        if _is_finite(triangles[number]):
-            count = _pierce(triangles[number], step, offsets, place, samples, count)
+        if _is_finite(triangles[number]) and min(_sides(triangles[number], box)) >= 0:
+            count = _pierce(triangles[number], box, step, offsets, place, samples, count)
             if count == len(samples):
                 place[0] = number
                 return count
@@ -67,7 +74,13 @@ def _sample(triangles: Array, step: float, offsets: Array, place: Array, samples
 
 @inlined
 def _pierce(
-    corners: Array, step: float, offsets: Array, place: Array, samples: Array, count: int
+    corners: Array,
+    box: Array,
+    step: float,
+    offsets: Array,
+    place: Array,
+    samples: Array,
+    count: int,
 ) -> int:
     """Add a triangle's samples from `place` on. If `samples` fills up, `place` is the next one."""
     normal = _normal(corners)
@@ -78,11 +91,12 @@ def _pierce(
         return count
     slope_u, slope_v = normal[u] / normal[w], normal[v] / normal[w]
     kept_share = math.sqrt(1 + slope_u * slope_u + slope_v * slope_v) / _OVERSAMPLING
-    a, b, c = corners[0, v], corners[1, v], corners[2, v]
-    first_row = max(math.ceil(min(a, b, c) / step - offsets[v]), place[1])
-    for row in range(first_row, math.ceil(max(a, b, c) / step - offsets[v])):
+    low, high = _range(corners, box, v)
+    first_row = max(math.ceil(low / step - offsets[v]), place[1])
+    for row in range(first_row, math.ceil(high / step - offsets[v])):
         at_v = (row + offsets[v]) * step
         left, right = _span(corners, u, v, at_v)
+        left, right = max(left, box[u]), min(right, box[3 + u])
         first = max(math.ceil(left / step - offsets[u]), place[2] if row == place[1] else -(2**62))
         for column in range(first, math.ceil(right / step - offsets[u])):
             dither = column * _DITHER[0] + row * _DITHER[1] + offsets[3]
@@ -91,11 +105,25 @@ def _pierce(
                 rise = slope_u * (at_u - corners[0, u]) + slope_v * (at_v - corners[0, v])
                 samples[count, u], samples[count, v] = at_u, at_v
                 samples[count, w] = corners[0, w] - rise
-                count += 1
+                count += box[w] <= samples[count, w] <= box[3 + w]
                 if count == len(samples):
                     place[1], place[2] = row, column + 1
                     return count
     return count
+
+
+@inlined
+def _range(corners: Array, box: Array, axis: int) -> tuple[float, float]:
+    """What a triangle and a box both cover of an axis."""
+    a, b, c = corners[0, axis], corners[1, axis], corners[2, axis]
+    return max(min(a, b, c), box[axis]), min(max(a, b, c), box[3 + axis])
+
+
+@inlined
+def _sides(corners: Array, box: Array) -> Vector:
+    """The lengths of those ranges; negative where there is none."""
+    x, y, z = _range(corners, box, 0), _range(corners, box, 1), _range(corners, box, 2)
+    return x[1] - x[0], y[1] - y[0], z[1] - z[0]
 
 
 @inlined

@@ -12,6 +12,7 @@ from streameval.engine.nearest import nearest_distances
 from streameval.engine.selection import quantiles
 from streameval.engine.session import Session
 from streameval.engine.spool import Block, Spool
+from streameval.engine.sums import exact_sum, rounded_mean
 from streameval.engine.tiles import PointValues
 from streameval.protocols.cloud_inputs import ZERO
 from streameval.protocols.point_files import FieldFile, write_points
@@ -56,7 +57,7 @@ class Measure:
                 values.set(queries.tiles[number], queries.order(number), distances)
             if view:
                 view.add(panel, tree.rows(), 1 + (distances <= self._limits[view.tolerance]))
-            sums = distances.sum(), np.square(distances).sum(), distances.max()
+            sums = exact_sum(distances), exact_sum(np.square(distances)), distances.max()
             within = [int(np.count_nonzero(distances <= limit)) for limit in self._limits]
             return _TileDistances(spool.append(distances), *sums, within)
 
@@ -76,8 +77,8 @@ class Measure:
 
 class _TileDistances(NamedTuple):
     block: Block
-    total: float
-    squares: float
+    total: int  # exact, as is the next
+    squares: int
     largest: float
     within: list[int]
 
@@ -90,9 +91,9 @@ def _summary(session: Session, spool: Spool, tiles: list[_TileDistances], count:
     return Distances(
         points=count,
         within=tuple(np.sum([tile.within for tile in tiles], axis=0).tolist()),
-        mean=math.fsum(tile.total for tile in tiles) / count,
+        mean=rounded_mean(sum(tile.total for tile in tiles), count),
         median=median,
-        rmse=math.sqrt(math.fsum(tile.squares for tile in tiles) / count),
+        rmse=math.sqrt(rounded_mean(sum(tile.squares for tile in tiles), count)),
         p90=p90,
         p95=p95,
         p99=p99,

@@ -1,0 +1,116 @@
+"""Shapes that the engine takes short cuts through get the scores of brute force."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from streameval import evaluate_distance
+from streameval.engine.sums import exact_sum, rounded_mean
+from streameval.geometry.crop import Volume
+from streameval.geometry.planes import plane_normals
+from streameval.geometry.rotations import about_axis
+from streameval.geometry.sampling import surface_samples
+from tests.test_multiview_properties import assert_matches_definition, random_scene
+
+TILT = about_axis(0, 35) @ about_axis(1, 40)
+LARGEST = np.finfo(np.float32).max
+
+
+def sphere(random, count):
+    rays = random.normal(size=(count, 3))
+    return rays / np.linalg.norm(rays, axis=1)[:, None]
+
+
+def plane(random, count, height, noise=0.0):
+    return np.c_[random.random((count, 2)), random.normal(height, noise, count)] @ TILT.T
+
+
+def lattice(random, count):
+    return random.integers(0, 9, (count, 3)) / 4
+
+
+SHAPES = {
+    "copies in a sphere": lambda r: (np.r_[np.zeros((900, 3)), sphere(r, 9) / 2], sphere(r, 1500)),
+    "a speck in a sphere": lambda r: (sphere(r, 900) * 1e-9, sphere(r, 1500)),
+    "tilted planes": lambda r: (plane(r, 1500, 5), plane(r, 1500, 0)),
+    "rough planes far out": lambda r: (plane(r, 1500, 5, 1e-3) + 5e6, plane(r, 1500, 0) + 5e6),
+    "strays": lambda r: (np.r_[sphere(r, 900), sphere(r, 200) * 1e20], sphere(r, 1500)),
+    "lattices": lambda r: (lattice(r, 1200), lattice(r, 900) + 0.125),
+}
+
+
+def squared_distances(points, others):
+    x, y, z = np.moveaxis(np.square(points[:, None] - others), -1, 0)
+    return (x + y) + z
+
+
+def ranked(points, others, k):
+    """Nearest first; `others` are sorted, so equally far ones come by their coordinates."""
+    return np.argsort(squared_distances(points, others), axis=1, kind="stable")[:, :k]
+
+
+@pytest.mark.parametrize("tile_points", [400, 1 << 17])
+@pytest.mark.parametrize("from_afar", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_distances_and_normals(shape, from_afar, tile_points, resize, monkeypatch):
+    resize(tile_points=tile_points)
+    if from_afar:
+        monkeypatch.setattr("streameval.engine.forest.VISITS_AT_ONCE", -1)
+    ours, theirs = SHAPES[shape](np.random.default_rng(0))
+    result = evaluate_distance(ours, theirs, normals=True)
+    ours, theirs = (side[np.lexsort(side.T[::-1])] for side in (ours, theirs))
+    for found, a, b in [
+        (result.reconstruction_to_truth, ours, theirs),
+        (result.truth_to_reconstruction, theirs, ours),
+    ]:
+        distances = np.sqrt(squared_distances(a, b).min(axis=1))
+        assert found.mean == float(sum(map(Fraction, distances)) / len(a))
+        own, other = (plane_normals(side[ranked(side, side, 30)]) for side in (a, b))
+        cosines = (own * other[ranked(a, b, 1)[:, 0]]).sum(axis=1)
+        assert found.normal_consistency == pytest.approx(np.abs(cosines).mean(), 1e-14)
+
+
+def test_a_search_that_is_resumed_loses_nothing():
+    """Large enough for several kernel calls; the planes are copies, so each distance is 50."""
+    theirs = plane(np.random.default_rng(0), 60_000, 0)
+    result = evaluate_distance(theirs + 50 * TILT[:, 2], theirs, normals=True)
+    assert (result.chamfer, result.hausdorff) == pytest.approx((50, 50), 1e-14)
+    assert result.normal_consistency == pytest.approx(1)
+
+
+@pytest.mark.parametrize("tolerances", [[0.01, 0.1], [0.01, 1.95]])
+@pytest.mark.parametrize("scatter", [0, 1e-3, 1])
+@pytest.mark.parametrize("place", [0, 1e20, LARGEST / 8, LARGEST])
+def test_invalid_pixels_written_as_numbers(place, scatter, tolerances, resize):
+    resize(tile_points=500)
+    points, scans = random_scene(2, set(), 1500)
+    rays = sphere(np.random.default_rng(0), 400)
+    if place:
+        invalid = place * (1 - scatter + scatter * rays)
+    else:
+        invalid = scans[0][1][:3, 3] + 0.002 * scatter * rays
+    points = np.vstack([points, invalid], dtype=np.float32)
+    assert_matches_definition(points, scans, tolerances=tolerances)
+
+
+def test_samples_in_a_box_are_those_of_the_whole_mesh():
+    triangles = np.random.default_rng(0).normal(size=(40, 3, 3))
+    box = np.array([-0.5, -0.2, 0, 0.4, 0.6, 0.5])
+    whole = np.vstack(list(surface_samples(triangles, 0.02, 0, 10**5)))
+    inside = whole[((whole >= box[:3]) & (whole <= box[3:])).all(axis=1)]
+    assert len(inside) > 1000
+    assert np.array_equal(np.vstack(list(surface_samples(triangles, 0.02, 0, 99, box))), inside)
+
+
+def test_the_bounds_of_a_polygon_volume():
+    box = np.array([-np.inf, -1, -np.inf, np.inf, 2, np.inf])
+    volume = Volume(box, np.array([[0.0, 9, 0], [3, 9, 1], [1, 9, 4]]), axis=1)
+    assert volume.bounds.tolist() == [0, -1, 0, 3, 2, 4]
+
+
+def test_sums_are_exact():
+    values = np.array([1e308, 1e308, 5e-324, 0, 0.1, 2.0**-1022])
+    assert exact_sum(values) == sum(map(Fraction, values)) * 2**1074
+    assert rounded_mean(exact_sum(values[:2]), 2) == 1e308
+    assert rounded_mean(exact_sum(np.array([1, np.inf])), 10**12) == np.inf
