@@ -1,5 +1,7 @@
 """Finding the rows that lie in one cell, through a hash table."""
 
+from typing import Any
+
 import numpy as np
 
 from streameval.aliases import Array
@@ -14,11 +16,24 @@ def first_in_cell(rows: Array) -> Array:
     return firsts
 
 
+def scrambled(points: Array) -> Array:
+    """64 random-looking bits for each float64 point, which depend on nothing but where it is."""
+    keys = np.empty(len(points), np.uint64)
+    _scramble((points + 0.0).view(np.uint64), keys)  # adding zero turns -0 into 0
+    return keys
+
+
+@kernel
+def _scramble(words: Array, keys: Array) -> None:
+    for row in range(len(words)):
+        keys[row] = _mix(_hash(words[row]))
+
+
 @kernel
 def _find(words: Array, slots: Array, firsts: Array) -> None:
     for row in range(len(words)):
         x, y, z = words[row, 0], words[row, 1], words[row, 2]
-        slot = _hash(words[row]) & (len(slots) - 1)
+        slot = np.int64(_hash(words[row]) >> np.uint64(40)) & (len(slots) - 1)
         while slots[slot] >= 0:
             first = words[slots[slot]]
             if first[0] == x and first[1] == y and first[2] == z:
@@ -30,10 +45,14 @@ def _find(words: Array, slots: Array, firsts: Array) -> None:
 
 
 @inlined
-def _hash(words: Array) -> int:
+def _hash(words: Array) -> Any:
     mixed = np.uint64(0)
     for axis in range(3):
-        mixed ^= np.uint64(words[axis])
-        # Whole numbers differ in a float's high bits, which a product alone would lose.
-        mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
-    return int(np.int64(mixed >> np.uint64(40)))
+        mixed = _mix(mixed ^ np.uint64(words[axis]))
+    return mixed
+
+
+@inlined
+def _mix(word: Any) -> Any:
+    """Whole numbers differ in a float's high bits, which a product alone would lose."""
+    return (word ^ word >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)

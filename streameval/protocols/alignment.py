@@ -1,26 +1,27 @@
 """Taking a reconstruction to the truth's frame, when the user asks for it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.datasets.eth3d import find_calibration, find_scans
+from streameval.engine.drawing import drawn
 from streameval.engine.session import Session
-from streameval.engine.sources import finite_sample
 from streameval.errors import InputError
 from streameval.formats.binary import open_npy
 from streameval.formats.files import suffix
 from streameval.formats.table import read_numbers
 from streameval.formats.trajectories import read_trajectory, trajectory_files
-from streameval.geometry.transforms import affine_matrix, scale_of
+from streameval.geometry.transforms import affine_matrix, lengths, median, scale_of, transformed
 from streameval.protocols.cloud_inputs import Crop, Input, Placed, input_files, load
 from streameval.protocols.cloud_settings import CloudSettings
 from streameval.protocols.pairing import pair_by_name
 from streameval.results import Record, is_path
 
-_ICP_RECONSTRUCTION_POINTS, _ICP_TRUTH_POINTS = 40_000, 300_000
-_LEAST_ICP_POINTS = 20
+_ICP_POINTS = 300_000  # of each cloud
 
 
 class Step(Record, frozen=True, kw_only=True):
@@ -28,6 +29,8 @@ class Step(Record, frozen=True, kw_only=True):
     residual: float | None = None  # RMS, in metres
     used: int | None = None  # cameras or points
     offered: int | None = None
+    moved: float | None = None  # by ICP: the median over the reconstruction's points, in metres
+    paired_by: str | None = None  # what the cameras were paired by
 
 
 class Alignment(Record, frozen=True, kw_only=True):
@@ -53,12 +56,14 @@ def load_aligned(
     elif settings.cameras:
         matrix, step = _fit_cameras(given, truth, settings)
         steps.append(step)
-    placed = load(session, given, settings, matrix)
+    place = _placer(session, given, settings)
     if settings.icp:
         assert placed_truth is not None
-        change, step = _refine(session, given.name, placed, placed_truth, settings)
-        placed, matrix = placed.realigned(change), change @ matrix
+        with session.scope():
+            change, step = _refine(session, given.name, place(matrix), placed_truth, settings)
+        matrix = change @ matrix
         steps.append(step)
+    placed = place(matrix)
     if not steps:
         return placed, None
     residual = steps[-1].residual
@@ -73,6 +78,13 @@ def files_read(reconstruction: Any, truth: Any, settings: CloudSettings) -> list
         true_cameras = _true_cameras(find_scans(truth) if is_path(truth) else "", settings)
         files += trajectory_files(settings.cameras) + trajectory_files(true_cameras)
     return files
+
+
+def _placer(session: Session, given: Input, settings: CloudSettings) -> Callable[[Array], Placed]:
+    """A cloud is read once. A mesh is sampled anew, since the lattice is fixed in the world."""
+    if any(part.cloud.faces for part in given.parts):
+        return partial(load, session, given, settings)
+    return load(session, given, settings).realigned
 
 
 def _given_matrix(transform: str | tuple[Any, ...]) -> Array:
@@ -116,21 +128,22 @@ def _refine(
 ) -> tuple[Array, Step]:
     from threadpoolctl import threadpool_limits
 
-    from streameval.geometry.registration import icp
+    from streameval.geometry.icp import LEAST_POINTS, icp
 
     crop = Crop(settings)
     ours, theirs = (crop.applied(side.in_world(float)) for side in (placed, truth))
-    source = finite_sample(session, ours, _ICP_RECONSTRUCTION_POINTS)
-    target = finite_sample(session, theirs, _ICP_TRUTH_POINTS)
-    distinct = np.unique(target[:: len(target) // 1000 + 1], axis=0)
-    if min(len(source), len(distinct)) < _LEAST_ICP_POINTS:
-        cause = f"ICP needs {_LEAST_ICP_POINTS} points in each cloud, after cropping"
+    source, target = drawn(session, ours, _ICP_POINTS), drawn(session, theirs, _ICP_POINTS)
+    if min(len(source), len(target)) < LEAST_POINTS:
+        cause = f"ICP needs {LEAST_POINTS} distinct points in each cloud, after cropping"
         raise InputError(name, cause)
     with threadpool_limits({"openmp": session.plan.threads, "blas": 1}):
         fit = icp(source, target, settings.icp == "scale")
-    if not 0.5 < scale_of(fit.target_from_source) < 2:
+    if fit is None or not 0.5 < scale_of(fit.target_from_source) < 2:
         raise InputError(
             name, "ICP diverged: it can only refine; start with --cameras or --transform"
         )
-    step = Step(method="icp", residual=fit.residual, used=fit.used, offered=len(source))
+    moved = median(lengths(transformed(fit.target_from_source, source) - source))
+    step = Step(
+        method="icp", residual=fit.residual, used=fit.used, offered=len(source), moved=moved
+    )
     return fit.target_from_source, step
