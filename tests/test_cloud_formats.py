@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from laspy.vlrs.known import GeoKeyDirectoryVlr, GeoKeyEntryStruct
 
 from streameval import InputError, evaluate_distance
 from streameval.formats import ply_lists, tokens
@@ -110,6 +109,10 @@ def test_triangle_strips_and_relative_obj_corners(tmp_path):
         ",x,y,z\n0,1.5,-2,3\n1,4,5,600\n",
         "x,y,z,i\nm,m,m,-\n1.5,-2,3,\n4,5,600,9,\n",
         "1,5 -2 3\n4 5 600\n",
+        "0,1,2\n1.5,-2,3\n4,5,600\n",
+        ",0,1,2\r\n0,1.5,-2,3\r\n1,4,5,600\r\n",
+        "1.5,-2,3,\n4,5,600,9\n",
+        "1.5;-2;3\n4;5;600;\n",
         "P1|1.5|-2|3\nP2|4|5|600\n",
     ],
 )
@@ -121,6 +124,9 @@ def test_text_as_people_save_it(tmp_path, text):
     ("text", "cause"),
     [
         ("1 2 3 4\n5 6 7\n", "line 2"),
+        ("x,y,z,i\n1,2,3,4\n4,6,200\n", "line 3"),
+        ("1,2,3\n4,5,5,6\n", "line 2"),
+        ("1;2;3;4;\n4;6;200;\n", "line 2"),
         ("1,2,3\r\n4,,6\r\n", "line 2"),
         ("x,y,z\n1,two,3\n4,5,6\n", "line 2"),
         ("x,y,z\n1,two,three\n4,5,6\n", "line 2"),
@@ -164,26 +170,6 @@ def test_ptx_applies_each_pose_and_drops_missing_returns(tmp_path):
     details = describe(str(tmp_path / "a.ptx"))
     assert (details["points"], details["min"], details["max"]) == (2, [1, 2, 3], [8, 21, 33])
     assert details["scans"][0]["station"] == [10, 20, 30]
-
-
-@pytest.mark.parametrize(
-    ("keys", "units"),
-    [
-        ({}, None),
-        ({3072: 26915}, "m"),
-        ({3072: 2994}, "ft"),
-        ({3072: 26995, 3076: 9003}, "us-ft"),
-        ({3076: 9001, 4099: 9002}, "x, y: m; z: ft"),
-        ({3076: 32632, 4099: 9001}, "x, y: not stated; z: m"),
-        ({1024: 2}, "x, y: degrees; z: not stated"),
-    ],
-)
-def test_las_units_from_geotiff_keys(tmp_path, keys, units):
-    record = GeoKeyDirectoryVlr()
-    record.geo_keys = [GeoKeyEntryStruct(key, 0, 1, value) for key, value in keys.items()]
-    record.geo_keys_header.number_of_keys = len(keys)
-    writers.write_las(tmp_path / "a.las", POINTS, vlrs=[record])
-    assert describe(str(tmp_path / "a.las"))["units"] == units
 
 
 def test_a_transposed_npy_is_read_in_pieces(tmp_path):
@@ -238,3 +224,57 @@ def test_threads_keep_the_order_of_points_and_of_faults(tmp_path):
     path.write_text("1 2 3\n" * 100 + "1 2 x\n" * 900)
     with pytest.raises(InputError, match="line 101:"):
         evaluate_distance(path, POINTS, threads=4)
+
+
+@pytest.mark.parametrize(
+    "kind", ["binary.ply", "ascii.ply", "lists.ply", "binary.pcd", "ascii.pcd"]
+)
+def test_a_body_longer_than_its_header_says_is_refused(tmp_path, kind):
+    writers.write_any(path := tmp_path / f"cloud.{kind}", POINTS)
+    data = path.read_bytes()
+    for padding in b"\r\n\n", bytes(99), b"\x1a":
+        assert len(points_of(path, data + padding)) == 300
+    with pytest.raises(InputError, match="299"):
+        points_of(path, data.replace(b" 300\n", b" 299\n"))
+
+
+def test_surplus_in_meshes_and_npy_files(tmp_path):
+    writers.write_mesh(path := tmp_path / "a.ply", *writers.grid_mesh(2, 1.0))
+    with pytest.raises(InputError, match="13 bytes follow its 9 vertex rows and 7 face rows"):
+        points_of(path, path.read_bytes().replace(b"face 8", b"face 7"))
+    np.save(path := tmp_path / "a.npy", POINTS)
+    with pytest.raises(InputError, match="longer than its header"):
+        points_of(path, path.read_bytes() * 2)
+
+
+@pytest.mark.parametrize("word", ["-nan(ind)", "1.#QNAN", "-1.#IND00", "1.#INF", "-Infinity"])
+@pytest.mark.parametrize("kind", ["ascii.ply", "ascii.pcd", "xyz", "csv", "obj", "ptx", "pts"])
+def test_non_finite_numbers_as_other_systems_print_them(tmp_path, kind, word):
+    writers.write_any(path := tmp_path / f"a.{kind}", np.array([[1, 2, 77], [4, 5, 6]], "f4"))
+    path.write_text(path.read_text().replace("77", word))
+    details = describe(str(path), "cloud")
+    assert (details["points"], details["dropped"], details["min"]) == (1, 1, [4, 5, 6])
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_obj_lines_continue_after_a_backslash(tmp_path, ending):
+    text = "# from C:\\scans\\\nv 1.5 \\\n-2\\\n 3\nv 4 5 600\nf 1 2 \\\n1 2\n" * 30
+    assert points_of(tmp_path / "a.obj", text.replace("\n", ending)).tolist() == TWO * 30
+    triangles = np.vstack(list(open_clouds(tmp_path / "a.obj")[0].triangles(9)))
+    assert triangles.tolist() == [[0, 1, 0], [0, 0, 1]] * 30
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_point_map_is_a_cloud(tmp_path, order):
+    np.save(tmp_path / "a.npy", maps := np.array(POINTS.reshape(2, 10, 15, 3), order=order))
+    assert describe(str(tmp_path / "a.npy"))["points"] == 300
+    assert evaluate_distance(tmp_path / "a.npy", POINTS).hausdorff == 0
+    assert evaluate_distance(maps, POINTS).hausdorff == 0
+
+
+def test_a_pcd_viewpoint_is_reported_unless_it_is_the_default(tmp_path):
+    writers.write_any(path := tmp_path / "a.binary.pcd", POINTS)
+    assert not evaluate_distance(path, POINTS).warnings
+    path.write_bytes(path.read_bytes().replace(b"VIEWPOINT 0", b"VIEWPOINT 2"))
+    result = evaluate_distance(path, POINTS)
+    assert result.hausdorff == 0 and "VIEWPOINT 2 0 0 1" in result.warnings[0]

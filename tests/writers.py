@@ -43,14 +43,16 @@ def lzf_literals(data):
     )
 
 
-def write_las(path, points, scale=1e-5, crs=None, vlrs=()):
-    header = laspy.LasHeader(version="1.4", point_format=6)
+def write_las(path, points, scale=1e-5, crs=None, vlrs=(), point_format=6, **fields):
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
     header.scales, header.offsets = [scale] * 3, np.round(points[0])
     header.vlrs.extend(vlrs)
     if crs is not None:
         header.add_crs(crs)
     las = laspy.LasData(header)
     las.x, las.y, las.z = points.astype(float).T
+    for name, values in fields.items():
+        las[name] = values
     las.write(path)
 
 

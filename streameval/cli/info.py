@@ -12,12 +12,13 @@ from streameval.results import json_text
 @click.option(
     "--as", "kind", type=click.Choice(["cloud", "map", "trajectory"]), help="[default: by content]"
 )
+@click.option("--columns", metavar="LIST", help="Of a cloud that names none, such as id,x,y,z.")
 @options.as_json
-def command(file: str, kind: str | None, as_json: bool) -> None:
+def command(file: str, kind: str | None, columns: str | None, as_json: bool) -> None:
     """Show what a cloud, project, depth map or trajectory holds."""
     from streameval.protocols.contents import describe
 
-    contents = describe(file, kind)
+    contents = describe(file, kind, tuple(columns.replace(",", " ").split()) if columns else None)
     if as_json:
         print(json_text(contents))
         return

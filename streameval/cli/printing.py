@@ -41,6 +41,7 @@ def print_cloud_notes(result: Any) -> None:
         if cloud.sample_spacing:
             notes.append(f"sampled from a mesh every {cloud.sample_spacing:g} m")
         notes += [f"{cloud.dropped:,} not finite"] * bool(cloud.dropped)
+        notes += [f"{cloud.excluded:,} withheld or of other classes"] * bool(cloud.excluded)
         notes += [f"{cloud.cropped:,} cropped"] * bool(cloud.cropped)
         print(f"{role + ':':<16}{', '.join(notes)} ({printable(result.inputs[role])})")
     for step in result.alignment.steps if result.alignment else ():

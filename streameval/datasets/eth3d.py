@@ -6,6 +6,7 @@ from pathlib import Path
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
+from streameval.formats.clouds import READERS
 from streameval.formats.files import files_in
 
 EVALUATION_SCANS = ("dslr_scan_eval", "rig_scan_eval")
@@ -102,7 +103,7 @@ def sequences_under(root: Path) -> list[str]:
 
 
 def find_scans(truth: FilePath) -> str:
-    """The file that TRUTH stands for: itself, a folder's project, or a scene's evaluation scans."""
+    """What TRUTH stands for: a folder's project, a scene's evaluation scans, or else itself."""
     if not os.path.isdir(truth):
         return os.fspath(truth)
     projects = [path.name for path in files_in(truth, [".mlp"])]
@@ -113,6 +114,10 @@ def find_scans(truth: FilePath) -> str:
     if found:
         return find_scans(os.path.join(truth, found[0]))
     uncut = [kind for kind in UNCUT_SCANS if Path(truth, kind).is_dir()]
+    # ETH3D's own scans are no tiles: each is in its scanner's frame.
+    is_eth3d = uncut or Path(truth).absolute().name in EVALUATION_SCANS + UNCUT_SCANS
+    if not is_eth3d and files_in(truth, READERS):
+        return os.fspath(truth)
     advice = f"; {uncut[0]} is not the benchmark's ground truth" if uncut else ""
     raise InputError(truth, f"holds no .mlp project, dslr_scan_eval or rig_scan_eval{advice}")
 

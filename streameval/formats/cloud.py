@@ -1,20 +1,50 @@
 """What every cloud reader provides."""
 
-import re
+import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streameval.aliases import Array, FilePath
+from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.binary import RowFile, numeric, open_npy
+from streameval.formats.binary import RowFile, numeric
+from streameval.formats.columns import Columns
 from streameval.formats.files import file_size, read_bytes
-from streameval.formats.units import Unit
+from streameval.formats.units import METRE, Unit
+
+if TYPE_CHECKING:
+    from streameval.formats.crs import Crs
 
 # Finishes decoding some points. Chunks are made in file order, but can be called on any thread.
 Chunk = Callable[[], Array]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the user says to read, of the formats that leave a choice."""
+
+    columns: Columns | None = None  # of a file that does not name its own
+    classes: frozenset[int] | None = None  # LAS classes; None keeps withheld points too
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """The system and the known units of some coordinates."""
+
+    crs: "Crs | None" = None
+    horizontal: Unit = METRE
+    vertical: Unit = METRE
+
+    @property
+    def metres(self) -> Array:
+        """Per unit, along each axis."""
+        return np.array([self.horizontal.metres, self.horizontal.metres, self.vertical.metres])
 
 
 class Cloud:
@@ -27,6 +57,16 @@ class Cloud:
     vertical: Unit | None = None
     world_from_cloud: Array | None = None  # 4×4, in the file's units
     station: Array | None = None  # the scanner's position in the world frame
+    crs: "Crs | None" = None
+    classified = False  # whether its points have LAS classes
+    other_columns: tuple[Columns, ...] = ()  # that it may have, if nothing says which it has
+    held_bytes = 0  # that its decoder needs, however small the chunks
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def excluded(self) -> int:
+        """The points that `chunks` has left out, as withheld or for their class."""
+        return 0
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """(n, 3) real coordinates as stored, in file order, in pieces of about `size` at most."""
@@ -49,32 +89,29 @@ class Cloud:
 
 
 class ArrayCloud(Cloud):
-    """The first three columns of an array, in memory or on disk."""
+    """An array in memory or on disk: (..., 3) coordinates, or rows that have them at `axes`."""
 
-    def __init__(self, name: object, rows: Any, wider: bool = False) -> None:
-        self.name, self._rows = str(name), numeric(rows, name)
-        shape = self._rows.shape
-        if len(shape) != 2 or shape[1] < 3 or (shape[1] > 3 and not wider):
-            raise InputError(name, f"has shape {shape}; expected (n, 3)")
-        self.count = shape[0]
+    def __init__(self, name: object, rows: Any, axes: list[int] | None = None) -> None:
+        self.name, rows = str(name), numeric(rows, name)
+        width = rows.shape[-1] if len(rows.shape) > 1 else 0
+        if width < 3 or (width > 3 and axes is None):
+            raise InputError(name, f"has shape {rows.shape}; expected (n, 3)")
+        self.count = math.prod(rows.shape[:-1])
+        self._rows = rows.reshape((self.count, width))
+        self._axes = slice(3) if axes in (None, [0, 1, 2]) else axes  # a slice copies nothing
 
     def read(self, start: int, stop: int) -> Array:
         if isinstance(self._rows, RowFile):
-            return self._rows.narrowed(start, stop, lambda rows: rows[:, :3])
-        return self._rows[start:stop, :3]
+            return self._rows.narrowed(start, stop, lambda rows: rows[:, self._axes])
+        return self._rows[start:stop, self._axes]
 
 
-def open_npy_cloud(path: FilePath) -> list[Cloud]:
-    rows = open_npy(path)
-    # Up to twelve columns are x, y, z and attributes; more suggest a transposed array.
-    return [ArrayCloud(path, rows, wider=rows.shape[-1] <= 12)]
-
-
-def open_kitti(path: FilePath) -> list[Cloud]:
-    count, rest = divmod(file_size(path), 16)
-    if rest or re.match(rb"\d+&\d+&\d+&", read_bytes(path, 32)):  # the latter is a COLMAP map
-        raise InputError(path, "is truncated, or is no KITTI scan of 16 bytes to a point")
-    return [ArrayCloud(path, RowFile(path, 0, (count, 4), np.dtype("<f4")), wider=True)]
+def refuse_surplus(path: str, end: int, promised: str, stop: int | None = None) -> None:
+    """Refuse data between `end` and `stop`. Writers pad with zeros, or add a line end."""
+    surplus = (file_size(path) if stop is None else stop) - end
+    if surplus > 0 and read_bytes(path, min(surplus, 1 << 20), end).strip(b"\0\t\n\r \x1a"):
+        cause = f"is longer than its header says: {surplus:,} bytes follow its {promised}"
+        raise InputError(path, f"{cause}, so a count or a type in the header is wrong")
 
 
 def coordinates(records: Array, names: Sequence[str]) -> Array:

@@ -1,7 +1,7 @@
 """E57, through pye57: one cloud per station."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming, needing
-from streameval.formats.cloud import Chunk, Cloud
+from streameval.formats.cloud import Chunk, Cloud, Selection
 from streameval.formats.files import read_bytes
 from streameval.formats.units import METRE
 from streameval.geometry.rotations import matrices_from_quaternions
@@ -22,24 +22,39 @@ _CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ"]
 _SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation"]
 
 
-def open_e57(path: str) -> list[Cloud]:
+def open_e57(path: str, _: Selection) -> list[Cloud]:
     if read_bytes(path, 8) != b"ASTM-E57":
         raise InputError(path, "is not an E57 file: it does not begin with 'ASTM-E57'")
-    with _opened(path) as file:
-        return [E57Scan(path, number, file.get_header(number)) for number in range(file.scan_count)]
+    shared = _SharedFile(path)
+    with shared.opened() as file:
+        return [E57Scan(shared, n, file.get_header(n)) for n in range(file.scan_count)]
 
 
-@contextmanager
-def _opened(path: str) -> Iterator[Any]:
-    with blaming(path, "is truncated or damaged", Exception), closing(pye57.E57(path)) as file:
-        yield file
+class _SharedFile:
+    """Opening parses the description of every scan, so the scans pass the open file along."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._idle: list[Any] = []
+
+    @contextmanager
+    def opened(self, scan: int | None = None) -> Iterator[Any]:
+        """The file stays open after reading a `scan` that is not its last."""
+        with blaming(self.path, "is truncated or damaged", Exception), ExitStack() as closer:
+            file = self._idle.pop() if self._idle else pye57.E57(self.path)
+            closer.callback(file.close)
+            yield file
+            if scan is not None and scan + 1 < file.scan_count:
+                self._idle.append(file)
+                closer.pop_all()
 
 
 class E57Scan(Cloud):
     horizontal = vertical = METRE
 
-    def __init__(self, path: str, number: int, header: Any) -> None:
-        self.name, self._number = path, number
+    def __init__(self, file: _SharedFile, number: int, header: Any) -> None:
+        self._file, self._number = file, number
+        self.name = path = file.path
         present = set(header.point_fields)
         self._spherical = not present >= set(_CARTESIAN)
         self._fields = _SPHERICAL if self._spherical else _CARTESIAN
@@ -51,11 +66,12 @@ class E57Scan(Cloud):
             self.placed(_pose(header.node["pose"], f"{path}: the pose of scan {number + 1}"))
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        with _opened(self.name) as file:
+        with self._file.opened(self._number) as file:
             header = file.get_header(self._number)
             if not header.point_count:
                 return
-            columns, buffers = file.make_buffers(self._fields + self._states, size)
+            room = min(size, header.point_count)
+            columns, buffers = file.make_buffers(self._fields + self._states, room)
             with closing(header.points.reader(buffers)) as reader:
                 while count := reader.read():
                     yield partial(self._valid, {k: v[:count].copy() for k, v in columns.items()})

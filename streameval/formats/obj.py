@@ -9,14 +9,14 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.cloud import Chunk, Cloud, fan_triangles, ramps
+from streameval.formats.cloud import Chunk, Cloud, Selection, fan_triangles, ramps
 from streameval.formats.files import file_size, read_bytes
 from streameval.formats.tokens import Lines, Rows, TextCursor
 
 _BLOCK_BYTES = 1 << 22
 
 
-def open_obj(path: str) -> list[Cloud]:
+def open_obj(path: str, _: Selection) -> list[Cloud]:
     return [ObjCloud(path)]
 
 
@@ -47,7 +47,7 @@ class ObjCloud(Cloud):
 
     def _blocks(self) -> Iterator[Lines]:
         start = 3 * (read_bytes(self.name, 3) == codecs.BOM_UTF8)
-        return TextCursor(self.name, start, slashes=True).blocks()
+        return TextCursor(self.name, start, wavefront=True).blocks()
 
     def _has_line(self, keyword: bytes, backwards: bool) -> bool:
         line = re.compile(rb"[\r\n\xbf][ \t]*" + keyword + rb"[ \t]")

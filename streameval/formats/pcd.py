@@ -11,7 +11,14 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming
 from streameval.formats.binary import RowFile
-from streameval.formats.cloud import Chunk, Cloud, as_declared, coordinates
+from streameval.formats.cloud import (
+    Chunk,
+    Cloud,
+    Selection,
+    as_declared,
+    coordinates,
+    refuse_surplus,
+)
 from streameval.formats.files import file_size, read_bytes
 from streameval.formats.lzf import LzfStream
 from streameval.formats.tokens import Lines, TextCursor
@@ -19,13 +26,11 @@ from streameval.formats.tokens import Lines, TextCursor
 _LARGEST_ROW = 1 << 16
 
 
-def open_pcd(path: str) -> list[Cloud]:
+def open_pcd(path: str, _: Selection) -> list[Cloud]:
     return [PcdCloud(path)]
 
 
 class PcdCloud(Cloud):
-    """VIEWPOINT is neither applied nor taken as a station: writers fill it in by default."""
-
     def __init__(self, path: str) -> None:
         self.name = path
         header, self._offset = _read_header(path)
@@ -39,6 +44,7 @@ class PcdCloud(Cloud):
             sizes = [n * kind.itemsize for n, kind in zip(repeats, self._kinds, strict=True)]
             if self._points < 0 or min(repeats) < 1 or sum(sizes) > _LARGEST_ROW:
                 raise ValueError("a count is out of range")
+            self.warnings = _viewpoint_warnings(path, header.get("viewpoint", []))
         if not {"x", "y", "z"} <= set(header["fields"]):
             raise InputError(path, f"has no x, y and z (it has {', '.join(header['fields'])})")
         axes = [header["fields"].index(axis) for axis in "xyz"]
@@ -53,6 +59,8 @@ class PcdCloud(Cloud):
             record = np.dtype(fields | {"itemsize": self._row_bytes})  # type: ignore[call-overload]
             self._rows = RowFile(path, self._offset, (self._points,), record)
             self.count = self._points
+            end = self._offset + self._points * self._row_bytes
+            refuse_surplus(path, end, f"{self._points:,} points")
         elif self._encoding not in ("ascii", "binary_compressed"):
             raise InputError(path, f"has the unknown PCD encoding {self._encoding!r}")
 
@@ -63,8 +71,10 @@ class PcdCloud(Cloud):
         if self._encoding == "binary":
             yield from super().chunks(size)
         elif self._encoding == "ascii":
-            for lines in TextCursor(self.name, self._offset).blocks(self._points, "points"):
+            text = TextCursor(self.name, self._offset)
+            for lines in text.blocks(self._points, "points"):
                 yield partial(self._parsed, lines)
+            text.require_end(f"{self._points:,} points")
         elif self._points:
             yield from self._decompressed(size)
 
@@ -88,6 +98,16 @@ class PcdCloud(Cloud):
             axes = zip(self._starts, self._kinds, strict=True)
             columns = [streams[at].read(count * kind.itemsize).view(kind) for at, kind in axes]
             yield partial(np.stack, columns, axis=1)
+
+
+def _viewpoint_warnings(path: str, words: list[str]) -> tuple[str, ...]:
+    """PCL's viewer moves the points by VIEWPOINT, but its loader and other programs do not."""
+    if [float(word) for word in words] in ([], [0, 0, 0, 1, 0, 0, 0]):
+        return ()
+    return (
+        f"{path} has the VIEWPOINT {' '.join(words)}, and its points are scored as stored; if "
+        "they are in the sensor's frame, give that pose by --transform or in a MeshLab project",
+    )
 
 
 def _read_header(path: str) -> tuple[dict[str, list[str]], int]:

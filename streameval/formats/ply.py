@@ -8,7 +8,16 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.errors import InputError
 from streameval.formats.binary import RowFile
-from streameval.formats.cloud import Chunk, Cloud, as_declared, coordinates, fan_triangles, ramps
+from streameval.formats.cloud import (
+    Chunk,
+    Cloud,
+    Selection,
+    as_declared,
+    coordinates,
+    fan_triangles,
+    ramps,
+    refuse_surplus,
+)
 from streameval.formats.files import file_size
 from streameval.formats.ply_header import Element, read_header
 from streameval.formats.ply_lists import BinaryCursor
@@ -17,7 +26,7 @@ from streameval.formats.tokens import Lines, Rows, TextCursor
 _CORNERS = ("vertex_indices", "vertex_index")
 
 
-def open_ply(path: str) -> list[Cloud]:
+def open_ply(path: str, _: Selection) -> list[Cloud]:
     return [PlyCloud(path)]
 
 
@@ -43,6 +52,7 @@ class PlyCloud(Cloud):
             record = self._record(range(len(vertices.properties)))
             self._rows = RowFile(path, self._start_of(vertices), (vertices.count,), record)
             self.count = vertices.count
+            self._check_end()
 
     def read(self, start: int, stop: int) -> Array:
         return self._rows.narrowed(start, stop, self._coordinates)
@@ -56,12 +66,14 @@ class PlyCloud(Cloud):
             for lines in text.blocks(vertices.count, "vertices"):
                 yield partial(self._parsed, lines)
             self._passed(vertices, text.offset)
+            self._check_end()
         else:
             record = self._record(sorted(self._axes))
             binary = BinaryCursor(self.name, start, self._header.big_endian)
             for packed, _ in binary.rows(vertices, self._axes, size):
                 yield partial(self._coordinates, packed.view(record))
             self._passed(vertices, binary.offset)
+            self._check_end()
 
     def triangles(self, size: int) -> Iterator[Array]:
         for element, position in self._polygons:
@@ -101,15 +113,15 @@ class PlyCloud(Cloud):
     def _record(self, positions: range | list[int]) -> np.dtype[np.void]:
         return np.dtype([(str(p), self._vertices.properties[p].kind) for p in positions])
 
-    def _start_of(self, wanted: Element) -> int:
-        """The byte at which an element begins; reads through the ones before it if need be."""
+    def _start_of(self, wanted: Element | None) -> int:
+        """Where an element begins, or the last ends; reads through those before if need be."""
         for position, element in enumerate(self._header.elements):
             start = self._starts[position]
             if element is wanted:
-                break
+                return start
             if position + 1 not in self._starts:
                 self._passed(element, self._end_of(element, start))
-        return start
+        return self._starts[len(self._header.elements)]
 
     def _end_of(self, element: Element, start: int) -> int:
         if not element.properties or not (self._header.text or element.has_lists):
@@ -126,6 +138,14 @@ class PlyCloud(Cloud):
     def _passed(self, element: Element, end: int) -> None:
         position = [other is element for other in self._header.elements].index(True)
         self._starts[position + 1] = end
+
+    def _check_end(self) -> None:
+        counts = (f"{e.count:,} {e.name} rows" for e in self._header.elements if e.count)
+        end, promised = self._start_of(None), " and ".join(counts) or "0 vertex rows"
+        if self._header.text:
+            TextCursor(self.name, end).require_end(promised)
+        else:
+            refuse_surplus(self.name, end, promised)
 
     def _check_size(self) -> None:
         left = file_size(self.name) - self._header.size

@@ -58,9 +58,13 @@ class Header:
     size: int
 
 
+def is_ply(head: bytes) -> bool:
+    return re.match(rb"(\xef\xbb\xbf)?\s*ply\s", head, re.I) is not None
+
+
 def read_header(path: str) -> Header:
     head = read_bytes(path, 1 << 12)
-    if not re.match(rb"(\xef\xbb\xbf)?\s*ply\s", head, re.I):
+    if not is_ply(head):
         raise InputError(path, "is not a PLY file: it does not begin with 'ply'")
     # After "end_header\r", an LF belongs to the header unless the other lines end in a bare CR.
     ending = rb"\r" if re.match(rb"ply\r(?!\n)", head) else rb"(\r?\n|\r|\Z)"

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.cloud import Chunk, Cloud
+from streameval.formats.cloud import Chunk, Cloud, Selection
 from streameval.formats.files import file_size, read_bytes
 from streameval.formats.table import find_layout
 from streameval.formats.token_kernels import NUMBER
@@ -42,7 +42,7 @@ def _returns(lines: Lines) -> Array:
     return points.compress((points[:, 0] != 0) | (points[:, 1] != 0) | (points[:, 2] != 0), axis=0)
 
 
-def open_ptx(path: str) -> list[Cloud]:
+def open_ptx(path: str, _: Selection) -> list[Cloud]:
     layout = find_layout(path, 3)
     start = 3 * (read_bytes(path, 3) == codecs.BOM_UTF8)
     cursor = TextCursor(path, start, layout.dialect if layout else None)

@@ -18,6 +18,12 @@ _NUMBER = r"[+-]?(?:(?:\d+(?:{0}\d+|\.)?|{0}\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?
 _NUMBERS = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.I | re.A) for mark in ".,"}
 _ERROR_CELL = re.compile(rb"#(?<![^\r\n]#)(N/A|[A-Z/0]{3,}[!?])(?=[,;\t ][\t ]*[-+.\d])")
 _EMPTY_CELLS = re.compile(rb'\n[ \t,;|"]+(?=[#\n]|\Z)')
+# How Microsoft's C library, Java and JavaScript print them, by a byte that gives each away.
+_NON_FINITE = {
+    b"(": re.compile(rb"nan\((?:ind|snan)\)", re.I),
+    b"#": re.compile(rb"1[.,]#(?:QNAN|SNAN|IND|INF|QNB?|IO|[RJ])\d*(?:e\+0+)?\b"),
+    b"y": re.compile(rb"[Ii]nfinity"),
+}
 _BRACKETS = re.compile(r"\s*[(\[（]([^)\]）]*)[)\]）]")
 
 
@@ -66,7 +72,7 @@ def find_layout(path: FilePath, least: int, leading: bool = False) -> Layout | N
 
     With `leading`, a row's first filled cell must be a number.
     """
-    head = read_bytes(path, _HEAD_BYTES)
+    head = plain_non_finite(read_bytes(path, _HEAD_BYTES))
     if b"\0" in head[:1024]:
         raise InputError(path, "is binary or UTF-16; expected text in UTF-8")
     refuse_error_cells(path, head, 0)
@@ -109,6 +115,14 @@ def _fit(dialect: Dialect, lines: list[str], least: int) -> float:
     return total
 
 
+def plain_non_finite(data: bytes) -> bytes:
+    """Other spellings as `nan`, with every byte in its place. `1.#IND` would pass for 1."""
+    for sign, spelling in _NON_FINITE.items():
+        if sign in data:
+            data = spelling.sub(lambda word: b"nan".ljust(len(word[0])), data)
+    return data
+
+
 def refuse_error_cells(path: FilePath, data: bytes, offset: int) -> None:
     """A spreadsheet's `#N/A` at the start of a row would pass for a comment."""
     if b"#" in data and (cell := _ERROR_CELL.search(data)):
@@ -128,7 +142,7 @@ def line_number(path: FilePath, offset: int) -> int:
 def read_columns(path: FilePath, layout: Layout, columns: list[int]) -> Array:
     """Some columns of a table that fits in memory, as float64. Loads no compiler."""
     dialect = layout.dialect
-    data = read_bytes(path, offset=layout.offset)
+    data = plain_non_finite(read_bytes(path, offset=layout.offset))
     refuse_error_cells(path, data, layout.offset)
     if dialect.decimal != ".":
         data = data.replace(b",", b".")
@@ -166,7 +180,7 @@ def read_numbers(path: FilePath) -> Array:
     if layout is None:
         return np.empty(0)
     values: list[float] = []
-    for line in read_bytes(path, offset=layout.offset).splitlines():
+    for line in plain_non_finite(read_bytes(path, offset=layout.offset)).splitlines():
         text = line.decode(errors="replace").partition("#")[0][:_HEAD_BYTES]
         for cell in filter(None, layout.dialect.cells(text)):
             if not layout.dialect.is_number(cell):

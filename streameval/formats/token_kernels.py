@@ -36,6 +36,9 @@ def split(
             tokens += 1
             if text[at] == separator and separator != _LF:
                 at = _after_blanks(text, at + 1, separator)
+                if _ends_line(text[at]) or text[at] == _HASH:
+                    kinds[tokens] = EMPTY
+                    tokens += 1
         at = _line_end(text, at) + 1
         if filled:
             rows += 1

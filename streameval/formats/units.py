@@ -8,11 +8,15 @@ METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048, "us
 @dataclass(frozen=True)
 class Unit:
     name: str
-    metres: float | None  # None for angles
+    metres: float | None  # None for angles, and for units that are unknown
 
     @classmethod
     def named(cls, name: str) -> "Unit":
         return cls(name, METRES_PER[name])
+
+    @classmethod
+    def unknown(cls, stated: str) -> "Unit":
+        return cls(f"unknown ({stated})", None)
 
 
 METRE = Unit.named("m")

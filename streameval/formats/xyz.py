@@ -3,16 +3,28 @@
 import re
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.cloud import Chunk, Cloud
-from streameval.formats.files import suffix
+from streameval.formats.cloud import Chunk, Cloud, Selection
+from streameval.formats.columns import (
+    Columns,
+    column_names,
+    column_rivals,
+    doubtful_columns,
+    stated_axes,
+)
+from streameval.formats.files import read_bytes, suffix
 from streameval.formats.table import Layout, find_layout
+from streameval.formats.token_kernels import NUMBER
 from streameval.formats.tokens import Lines, Rows, TextCursor
 from streameval.formats.units import DEGREE, METRES_PER, Unit
 
+_SAMPLE_ROWS, _FEWEST_COUNTED_ROWS = 40, 8
 _AXIS_NAMES = [
     re.compile(rf"(pos|position|point|points|coord)?({names})(coord|coordinate|m|cm|mm|ft)?")
     for names in (
@@ -23,17 +35,24 @@ _AXIS_NAMES = [
 ]
 
 
-def open_xyz(path: str) -> list[Cloud]:
-    return [XyzCloud(path)]
+def open_xyz(path: str, selection: Selection) -> list[Cloud]:
+    return [XyzCloud(path, selection.columns)]
 
 
 class XyzCloud(Cloud):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, columns: Columns | None) -> None:
         layout = find_layout(path, 3)
         if layout is None:
             raise InputError(path, "has no rows of numbers")
-        self.name, self._layout = path, layout
-        self._columns, names = _coordinate_columns(path, layout)
+        self.name, self._layout = path, _below_numbered_header(path, layout)
+        self._columns, names = _named_axes(path, layout, strict=not columns)
+        if columns and not names:
+            self._columns = stated_axes(path, columns, layout.width)
+        elif not names:
+            first = layout.numbers[0]
+            _refuse_point_numbers(path, self._layout)
+            self._columns = [first, first + 1, first + 2]
+            self.other_columns = column_rivals(layout.numbers[-1] + 1, first)
         stated = {word for word in layout.bracketed() if word in METRES_PER}
         stated |= {name[1:] for name in names if name[1:] in METRES_PER}
         if names and len(stated) > 1:
@@ -49,18 +68,25 @@ class XyzCloud(Cloud):
         counted = suffix(self.name) == ".pts" and re.fullmatch(r"[0-9]{1,18}", last)
         count = int(last) if counted else None
         cursor = TextCursor(self.name, layout.offset, layout.dialect)
-        width = copy(cursor).row("row").widths[0]
+        first = copy(cursor).row("row")
+        headers = layout.headers()
+        named = len(headers[0]) - (not headers[0][-1]) if headers else first.widths[0]
+        shape = int(first.cells[0]), int(first.widths[0]), int(named)
         while True:
             for lines in cursor.blocks(count, "points"):
-                yield partial(self._parsed, lines, width)
+                yield partial(self._parsed, lines, *shape)
             if cursor.at_end():
                 return
             count = _next_count(cursor.row("count"), count)
 
-    def _parsed(self, lines: Lines, width: int) -> Array:
+    def _parsed(self, lines: Lines, cells: int, width: int, named: int) -> Array:
+        """A row must be as long as the first or as the header, with or without a last separator."""
         # Without this check, a missing value would move the next column into a coordinate.
-        rows, slack = lines.rows(), bool(self._layout.dialect.separator)  # one may trail
-        rows.require(abs(rows.widths - width) <= slack, f"{width} values")
+        rows = lines.rows()
+        widths = rows.widths
+        rows.require(
+            (rows.cells == cells) | (widths == width) | (widths == named), f"{width} values"
+        )
         return rows.columns(self._columns)
 
 
@@ -72,8 +98,8 @@ def _next_count(row: Rows, before: int | None) -> int:
     return int(counts[0])
 
 
-def _coordinate_columns(path: str, layout: Layout) -> tuple[list[int], list[str]]:
-    """The columns of x, y and z, and their names in the header if there is one."""
+def _named_axes(path: str, layout: Layout, strict: bool) -> tuple[list[int], list[str]]:
+    """The columns of x, y and z and their names, if a header has them. If `strict`, it must."""
     headers = layout.headers()
     for header in headers:
         found = [
@@ -82,10 +108,42 @@ def _coordinate_columns(path: str, layout: Layout) -> tuple[list[int], list[str]
         if all(found):
             columns = [min(matches, key=lambda n: header[n] not in "xyz") for matches in found]
             return columns, [header[column] for column in columns]
-        if sum(map(bool, found)) == 2:
+        if strict and sum(map(bool, found)) == 2:
             raise InputError(path, f"has no {'xyz'[found.index([])]} column in its header")
     commented = layout.preamble and layout.preamble[-1].lstrip().startswith(("#", "//"))
-    if headers and len(layout.numbers) > 3 and layout.dialect.separator and not commented:
+    is_wide = len(layout.numbers) > 3 and layout.dialect.separator
+    if strict and headers and is_wide and not commented:
         raise InputError(path, f"name the coordinates x, y and z; found {', '.join(headers[-1])}")
+    return [], []
+
+
+def _below_numbered_header(path: str, layout: Layout) -> Layout:
+    """pandas heads unnamed columns 0, 1, 2, which is no point if the next row is not whole too."""
+    lines = read_bytes(path, 1 << 12, layout.offset).splitlines(keepends=True)
+    rows = [layout.dialect.cells(line.decode(errors="replace").strip("\r\n")) for line in lines[:3]]
+    labels = [cell for cell in rows[0] if cell]
+    is_numbered = labels == [str(number) for number in range(len(labels))]
+    has_fractions = any(layout.dialect.decimal in cell for row in rows[1:] for cell in row)
+    is_announced = layout.headers() or (suffix(path) == ".pts" and layout.preamble)
+    if is_numbered and (has_fractions or not rows[0][0]) and not is_announced:
+        return replace(layout, offset=layout.offset + len(lines[0]))
+    return layout
+
+
+def _refuse_point_numbers(path: str, layout: Layout) -> None:
+    """Two files that both begin with point numbers would even agree with each other."""
     first = layout.numbers[0]
-    return [first, first + 1, first + 2], []
+    if layout.numbers[:4] != list(range(first, first + 4)):
+        return
+    rows = next(TextCursor(path, layout.offset, layout.dialect).blocks()).rows()
+    tokens = rows.starts[:-1][rows.cells >= first + 4][:_SAMPLE_ROWS, None] + first + np.arange(4)
+    values = rows.values[tokens[(rows.kinds[tokens] == NUMBER).all(axis=1)]]
+    values = values[np.isfinite(values).all(axis=1)]
+    if len(values) < _FEWEST_COUNTED_ROWS:
+        return
+    is_whole = (values == np.rint(values)).all(axis=0)
+    counts_up = is_whole[0] and (values[1:, 0] > values[:-1, 0]).all()
+    # The rows of a grid count up too, but they keep their y.
+    if counts_up and not is_whole[1:].all() and (values[:, 1] != values[0, 1]).any():
+        likely, usual = column_names(first + 4, first + 1), column_names(first + 3, first)
+        raise doubtful_columns(path, "its first column seems to number the points", likely, usual)

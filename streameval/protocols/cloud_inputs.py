@@ -1,7 +1,7 @@
 """From what users pass to clouds in metres: files or arrays, units, poses, meshes and crops."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,9 @@ from streameval.engine.placing import moved
 from streameval.engine.session import Session
 from streameval.engine.sources import Source, cloud_source, count_finite
 from streameval.errors import InputError
-from streameval.formats.cloud import ArrayCloud, Cloud
+from streameval.formats.cloud import ArrayCloud, Cloud, Georeference, Selection
 from streameval.formats.clouds import cloud_files, open_clouds
-from streameval.formats.units import DEGREE, METRES_PER
+from streameval.formats.units import DEGREE, METRE, Unit
 from streameval.formats.volumes import read_volume
 from streameval.geometry.crop import Volume
 from streameval.geometry.transforms import affine_matrix, translation
@@ -24,6 +24,8 @@ from streameval.protocols.cloud_settings import CloudSettings
 from streameval.results import Record, is_path, name_of
 
 ZERO = np.zeros(3)
+_LOW_NOISE, _HIGH_NOISE = 7, 18
+_USUAL_CLASSES = frozenset(range(256)) - {_LOW_NOISE, _HIGH_NOISE}
 
 
 class CloudSummary(Record, frozen=True, kw_only=True):
@@ -32,6 +34,8 @@ class CloudSummary(Record, frozen=True, kw_only=True):
     dropped: int  # not finite
     cropped: int
     sample_spacing: float | None  # if the points are samples of a mesh
+    excluded: int = 0  # LAS points that are withheld, or not of a chosen class
+    states_units: bool = False  # so that the options for units had no effect
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,12 @@ class Part:
     """One cloud of an input. The scanner's `station` is in the world frame, in metres."""
 
     cloud: Cloud
-    metres: Array  # per stored unit, along each axis
+    place: Georeference
+
+    @property
+    def metres(self) -> Array:
+        """Per stored unit, along each axis."""
+        return self.place.metres
 
     @property
     def world_from_stored(self) -> Array:
@@ -59,14 +68,27 @@ class Input:
     @classmethod
     def open(cls, source: Any, role: str, settings: CloudSettings) -> "Input":
         """`source` is a path, points, or (points, pose) pairs; a pose may be just a station."""
+        columns, classes = (getattr(settings, f"{role}_{what}") for what in ("columns", "classes"))
+        selection = Selection(columns, frozenset(classes or _USUAL_CLASSES))
         if is_path(source):
             name = find_scans(source) if role == "truth" else name_of(source, role)
-            clouds = open_clouds(name, assumed=".ply")
+            clouds = open_clouds(name, selection)
         else:
             name = name_of(source, role)
-            clouds = _array_clouds(source, role)
-        assumed = METRES_PER[getattr(settings, f"{role}_units") or settings.units or "m"]
-        return cls(name, [Part(cloud, _metres(cloud, assumed)) for cloud in clouds])
+            clouds = _array_clouds(source, role, selection)
+        if classes and not all(cloud.classified for cloud in clouds):
+            raise InputError(name, f"is not LAS or LAZ, so --{role}-classes has nothing to choose")
+        units = getattr(settings, f"{role}_units") or settings.units
+        return cls(name, [Part(cloud, _georeference(cloud, role, units)) for cloud in clouds])
+
+    @property
+    def place(self) -> Georeference:
+        """The system and units in which another file would overlay this input."""
+        return self.parts[0].place if self.parts else Georeference()
+
+    @property
+    def held_bytes(self) -> int:
+        return max((part.cloud.held_bytes for part in self.parts), default=0)
 
 
 @dataclass(frozen=True)
@@ -79,7 +101,7 @@ class Placed:
 
     def realigned(self, change: Array) -> "Placed":
         matrices = [change @ matrix for matrix in self.world_from_sources]
-        return Placed(self.sources, matrices, self.sample_spacing)
+        return replace(self, world_from_sources=matrices)
 
     def in_world(self, dtype: Any, origin: Array = ZERO) -> list[Source]:
         """Relative to `origin`, which is subtracted before anything is rounded to `dtype`."""
@@ -130,35 +152,48 @@ class Crop:
         volume = self._volume
         return [s.mapped(partial(volume.cropped, origin=origin)) if volume else s for s in sources]
 
-    def summary(self, session: Session, placed: Placed, scored: int) -> CloudSummary:
+    def summary(self, session: Session, given: Input, placed: Placed, scored: int) -> CloudSummary:
+        clouds = [part.cloud for part in given.parts]
+        excluded = sum(cloud.excluded for cloud in clouds)
         read = sum(source.count for source in placed.sources)
         finite = count_finite(session, placed.sources) if self._volume else scored
         return CloudSummary(
             points=scored,
-            read=read,
+            read=read + excluded,
             dropped=read - finite,
             cropped=finite - scored,
             sample_spacing=placed.sample_spacing,
+            excluded=excluded,
+            states_units=all(map(_states_units, clouds)),
         )
 
 
 def input_files(reconstruction: Any, truth: Any) -> list[str]:
     paths = [reconstruction, find_scans(truth) if is_path(truth) else None]
+    paths += [points for source in (reconstruction, truth) for points, _ in _posed_scans(source)]
     return [name for path in paths if is_path(path) for name in cloud_files(path)]
 
 
-def _array_clouds(source: Any, role: str) -> list[Cloud]:
+def _posed_scans(source: Any) -> list[Any]:
+    """The (points, pose) pairs that an input consists of, if it does."""
+
     def is_scan(value: Any) -> bool:
         return isinstance(value, tuple | list) and len(value) == 2 and _holds_points(value[0])
 
     if is_scan(source):
-        source = [source]
-    if not (isinstance(source, tuple | list) and source and all(map(is_scan, source))):
+        return [source]
+    return list(source) if isinstance(source, tuple | list) and all(map(is_scan, source)) else []
+
+
+def _array_clouds(source: Any, role: str, selection: Selection) -> list[Cloud]:
+    if not (scans := _posed_scans(source)):
         return [ArrayCloud(name_of(source, role), source)]
     clouds = []
-    for number, (points, pose) in enumerate(source, 1):
+    for number, (points, pose) in enumerate(scans, 1):
         name = name_of(points, f"scan {number}")
-        for cloud in open_clouds(name) if is_path(points) else [ArrayCloud(name, points)]:
+        for cloud in (
+            open_clouds(name, selection) if is_path(points) else [ArrayCloud(name, points)]
+        ):
             if np.shape(pose) == (3,):
                 cloud.station = affine_matrix(translation(pose), f"the station of {name}")[:3, 3]
             else:
@@ -170,13 +205,28 @@ def _array_clouds(source: Any, role: str) -> list[Cloud]:
 def _holds_points(value: Any) -> bool:
     if isinstance(value, tuple | list):
         return bool(value) and isinstance(value[0], tuple | list) and np.isscalar(value[0][0])
-    return is_path(value) or getattr(value, "ndim", 0) == 2
+    return is_path(value) or getattr(value, "ndim", 0) >= 2
 
 
-def _metres(cloud: Cloud, assumed: float) -> Array:
-    if cloud.horizontal is DEGREE:
-        raise InputError(cloud.name, "has x and y in degrees; project it to a metric frame first")
-    horizontal, vertical = (
-        unit.metres if unit else assumed for unit in (cloud.horizontal, cloud.vertical)
-    )
-    return np.array([horizontal, horizontal, vertical])
+def _states_units(cloud: Cloud) -> bool:
+    return all(unit and unit.metres for unit in (cloud.horizontal, cloud.vertical))
+
+
+def _georeference(cloud: Cloud, role: str, units: str | None) -> Georeference:
+    """`units` are the user's, for a file that states none or an unknown one."""
+
+    def known(unit: Unit | None) -> Unit:
+        if unit is DEGREE:
+            raise InputError(
+                cloud.name, "has x and y in degrees; project it to a metric frame first"
+            )
+        if unit and unit.metres:
+            return unit
+        if unit and not units:
+            raise InputError(cloud.name, f"its unit is {unit.name}; give it with --{role}-units")
+        return Unit.named(units) if units else METRE
+
+    # A project's matrix takes a file out of the system that it states.
+    pose = cloud.world_from_cloud
+    crs = cloud.crs if pose is None or np.array_equal(pose, np.eye(4)) else None
+    return Georeference(crs, known(cloud.horizontal), known(cloud.vertical))

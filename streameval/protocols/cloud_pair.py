@@ -12,6 +12,7 @@ from streameval.protocols.alignment import Alignment, load_aligned
 from streameval.protocols.cloud_inputs import ZERO, Crop, Input, Placed, load
 from streameval.protocols.cloud_settings import CloudSettings
 from streameval.protocols.diagnosis import input_warnings, low_score_warnings
+from streameval.protocols.reference_systems import check_systems
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class CloudPair:
         cls, session: Session, given: Input, true: Input, settings: CloudSettings, scans: bool
     ) -> "CloudPair":
         """A truth of `scans` is never sampled, even if it has faces."""
+        check_systems(given, true, settings)
         crop = Crop(settings)
         with session.phase("reading"):
             theirs = load(session, true, None if scans else settings)
@@ -41,6 +43,8 @@ class CloudPair:
     def require_truth(self, count: int) -> None:
         if not count:
             where = " in the crop" if self.crop else ""
+            if excluded := sum(part.cloud.excluded for part in self.true.parts):
+                where += f", after {excluded:,} were left out as withheld or for their class"
             raise InputError(self.true.name, f"has no finite points{where}")
 
     def described(
@@ -50,7 +54,8 @@ class CloudPair:
         sides = {"reconstruction": (self.given, self.ours), "truth": (self.true, self.theirs)}
         summaries, found = {}, list[str]()
         for (role, (given, placed)), count in zip(sides.items(), scored, strict=True):
-            summaries[role] = self.crop.summary(self.session, placed, count)
+            summaries[role] = self.crop.summary(self.session, given, placed, count)
+            found += _reading_warnings(given)
             found += input_warnings(given, placed, summaries[role], finest)
         if scores_are_low:
             has_stations = any(part.station is not None for part in self.true.parts)
@@ -60,3 +65,8 @@ class CloudPair:
             "warnings": (*found, *warnings),
             "alignment": self.alignment,
         }
+
+
+def _reading_warnings(given: Input) -> list[str]:
+    """One for the whole input, since its tiles are likely to be alike."""
+    return [warning for part in given.parts for warning in part.cloud.warnings][:1]

@@ -11,6 +11,8 @@ from streameval.settings import Settings, about
 Spacing = Annotated[float, Meta(ge=1e-9, le=1e15)]
 Tolerances = Annotated[tuple[NonNegative, ...], Meta(min_length=1)]
 Units = Literal["m", "cm", "mm", "in", "ft", "us-ft"]
+Columns = Annotated[tuple[str, ...], Meta(min_length=3)]
+Classes = Annotated[tuple[Annotated[int, Meta(ge=0, le=255)], ...], Meta(min_length=1)]
 ETH3D_TOLERANCES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 MOST_TOLERANCES = 127  # a point's class and flag share one byte
 
@@ -29,6 +31,17 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
     truth_units: Annotated[
         Units | None, about("The same, for the truth alone.", per_scene=True)
     ] = None
+    reconstruction_columns: Annotated[
+        Columns | None,
+        about("Columns of a file that names none, such as id,x,y,z.", listed=True, per_method=True),
+    ] = None
+    truth_columns: Annotated[
+        Columns | None, about("The same for the truth.", listed=True, per_scene=True)
+    ] = None
+    reconstruction_classes: Annotated[
+        Classes | None, about("LAS classes to score. [default: all but 7 and 18]", listed=True)
+    ] = None
+    truth_classes: Annotated[Classes | None, about("The same for the truth.", listed=True)] = None
     transform: Annotated[
         str | tuple[Any, ...] | None,
         about(
@@ -72,7 +85,16 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
             raise UsageError("truth_cameras needs cameras")
         if self.crop_box and any(self.crop_box[n] > self.crop_box[n + 3] for n in range(3)):
             raise UsageError("crop_box is the lowest x, y and z, then the highest")
-        return self.changed(tolerances=tolerances).with_defaults(mesh="sample")
+        return self.changed(
+            tolerances=tolerances,
+            reconstruction_classes=_as_set(self.reconstruction_classes),
+            truth_classes=_as_set(self.truth_classes),
+        ).with_defaults(mesh="sample")
+
+
+def _as_set(classes: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    """So that results compare equal however their classes were typed."""
+    return classes and tuple(sorted(set(classes)))
 
 
 class MultiviewSettings(CloudSettings, frozen=True, kw_only=True):

@@ -15,9 +15,11 @@ from streameval.engine.workers import Workers
 from streameval.errors import InputError
 from streameval.formats import maps, trajectories
 from streameval.formats.binary import open_npy
-from streameval.formats.cloud import Chunk, Cloud
-from streameval.formats.clouds import READERS, open_clouds
-from streameval.formats.files import file_size, read_bytes, suffix
+from streameval.formats.cloud import Chunk, Cloud, Selection
+from streameval.formats.clouds import GENERAL_SUFFIXES, READERS, names_tiles, open_clouds
+from streameval.formats.columns import Columns
+from streameval.formats.files import file_size, files_in, read_bytes, suffix
+from streameval.formats.npy_cloud import WIDEST
 from streameval.formats.pose_tables import named_columns
 from streameval.formats.table import find_layout
 from streameval.geometry.transforms import lengths
@@ -27,28 +29,38 @@ _CHUNK_POINTS = 1 << 17
 _BAND_PIXELS = 1 << 20
 
 
-def describe(path: str, kind: str | None = None) -> dict[str, Any]:
-    kind = kind or _kind(path)
-    details = {"cloud": _cloud, "map": _map, "trajectory": _trajectory}[kind](path)
+def describe(path: str, kind: str | None = None, columns: Columns | None = None) -> dict[str, Any]:
+    kind = kind or ("cloud" if columns else _kind(path))
+    readers: dict[str, Any] = {"map": _map, "trajectory": _trajectory}
+    details = _cloud(path, columns) if kind == "cloud" else readers[kind](path)
     return {"file": path, "kind": kind, **details, "version": __version__}
 
 
 def _kind(path: str) -> str:
-    if os.path.isdir(path):
-        return "trajectory" if trajectories.trajectory_files(path) else "cloud"
+    if names_tiles(path):
+        return "trajectory" if os.path.isdir(path) and _holds_poses(path) else "cloud"
     file_size(path)
     name, ending = os.path.basename(path).lower(), suffix(path)
     if name in ("images.bin", "images.txt") or ending in (".log", ".cam", ".tum", ".kitti"):
         return "trajectory"
     if ending == ".npy":
         shape = open_npy(path).shape
-        is_table = len(shape) == 2 and shape[1] <= 12
-        return "cloud" if is_table else "trajectory" if shape[1:] in ((3, 4), (4, 4)) else "map"
+        if shape[-1] == 3 or (len(shape) == 2 and shape[1] <= WIDEST):
+            return "cloud"
+        return "trajectory" if shape[1:] in ((3, 4), (4, 4)) else "map"
     if ending == ".bin":
         return "map" if re.match(rb"\d+&\d+&", read_bytes(path, 32)) else "cloud"
     if ending in (".txt", ".csv", ".tsv") and _looks_like_poses(path):
         return "trajectory"
     return "map" if ending in maps.SUFFIXES and ending not in READERS else "cloud"
+
+
+def _holds_poses(folder: str) -> bool:
+    """Text and .npy files may be cameras or tiles."""
+    files = trajectories.trajectory_files(folder)
+    if not files or files_in(folder, READERS.keys() - GENERAL_SUFFIXES):
+        return False
+    return suffix(files[0]) not in READERS or _kind(os.fspath(files[0])) != "cloud"
 
 
 def _looks_like_poses(path: str) -> bool:
@@ -91,8 +103,8 @@ class _Extent(NamedTuple):
         )
 
 
-def _cloud(path: str) -> dict[str, Any]:
-    clouds = open_clouds(find_scans(path), assumed=".ply")
+def _cloud(path: str, columns: Columns | None) -> dict[str, Any]:
+    clouds = open_clouds(find_scans(path), Selection(columns))
     with closing(Workers(thread_count(None))) as workers:
         extents = [
             _Extent.joined(workers.each(partial(_Extent.of, cloud), cloud.chunks(_CHUNK_POINTS)))
@@ -105,7 +117,7 @@ def _cloud(path: str) -> dict[str, Any]:
         "dropped": whole.dropped,
         "min": whole.low.tolist() if whole.points else None,
         "max": whole.high.tolist() if whole.points else None,
-        "units": units[0] if len(units) == 1 else " / ".join(map(str, units)) or None,
+        "units": " / ".join(unit or "not stated" for unit in units) if any(units) else None,
         "mesh": any(cloud.faces for cloud in clouds),
     }
     scans = [

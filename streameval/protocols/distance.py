@@ -1,5 +1,6 @@
 """Nearest-neighbour distances between any two clouds, and Tanks and Temples' F-score."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from streameval.engine.session import Resources, Session
 from streameval.engine.sources import count_finite
 from streameval.engine.thinning import voxel_means
 from streameval.errors import UsageError
+from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.protocols import alignment as aligning
 from streameval.protocols.alignment import Alignment
@@ -74,13 +76,15 @@ def evaluate_distance(
     """
     settings = _for_scene(DistanceSettings.resolve(options), truth)
     tolerances = (settings.tau,) if settings.tau else settings.tolerances or ()
-    plan, read = make_plan(memory, threads, scratch), files_read(reconstruction, truth, settings)
-    given = Input.open(reconstruction, "reconstruction", settings)
-    true = Input.open(truth, "truth", settings)
+    read = files_read(reconstruction, truth, settings)
 
-    with Outputs(read) as outputs, Session(plan, progress) as session:
+    with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
+        given = Input.open(reconstruction, "reconstruction", settings)
+        true = Input.open(truth, "truth", settings)
+        plan = make_plan(memory, threads, scratch, max(given.held_bytes, true.held_bytes))
+        session = stack.enter_context(Session(plan, progress))
         exports = reconstruction_distances, truth_distances
-        files = [FieldFile(outputs, path, "distance") if path else None for path in exports]
+        files = [FieldFile(outputs, to, true.place, "distance") if to else None for to in exports]
         pair = CloudPair.load(session, given, true, settings, scans=False)
         ours, theirs, counts = _forests(pair, settings, files)
         view = top_view(session, theirs.store.sources, counts, tolerances) if preview else None

@@ -1,6 +1,7 @@
 """ETH3D's multi-view protocol: accuracy, completeness and F1 against laser scans."""
 
 import math
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,8 @@ from streameval.engine.states import COUNTS, outcomes
 from streameval.engine.tiles import PointValues, Tile, TileStore
 from streameval.engine.tree import Tree
 from streameval.engine.voxels import Tally, VoxelAccumulator
+from streameval.formats.cloud import Georeference
+from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.protocols.alignment import Alignment, files_read
 from streameval.protocols.cloud_inputs import CloudSummary, Input
@@ -93,15 +96,17 @@ def evaluate_multiview(
     that gets each point's class. `memory` limits what this call adds to the process.
     """
     settings = MultiviewSettings.resolve(options)
-    tolerances, plan = settings.tolerances or (), make_plan(memory, threads, scratch)
-    true = Input.open(truth, "truth", settings)
-    check_stations(true)
-    given = Input.open(reconstruction, "reconstruction", settings)
-    read = files_read(reconstruction, truth, settings) + [part.cloud.name for part in true.parts]
+    tolerances, read = settings.tolerances or (), files_read(reconstruction, truth, settings)
 
-    with Outputs(read) as outputs, Session(plan, progress) as session:
-        our_files = _point_files(outputs, accuracy_cloud, accuracy_classes, tolerances)
-        their_files = _point_files(outputs, completeness_cloud, completeness_classes, tolerances)
+    with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
+        true = Input.open(truth, "truth", settings)
+        check_stations(true)
+        given = Input.open(reconstruction, "reconstruction", settings)
+        plan = make_plan(memory, threads, scratch, max(given.held_bytes, true.held_bytes))
+        session = stack.enter_context(Session(plan, progress))
+        files = partial(_point_files, outputs, true.place, tolerances)
+        our_files = files(accuracy_cloud, accuracy_classes)
+        their_files = files(completeness_cloud, completeness_classes)
         pair = CloudPair.load(session, given, true, settings, scans=True)
         scorer = _Scorer(pair, settings, our_files, their_files, preview)
         completeness = scorer.completeness()
@@ -219,13 +224,14 @@ def _in_world(scan: Scan) -> Source:
 
 def _point_files(
     outputs: Outputs,
+    place: Georeference,
+    tolerances: tuple[float, ...],
     prefix: FilePath | None,
     classes: FilePath | None,
-    tolerances: tuple[float, ...],
 ) -> list[PointFile]:
     files: list[PointFile] = [ColourFiles(outputs, prefix, tolerances)] if prefix else []
     if classes:
-        files.append(FieldFile(outputs, classes, "class", class_table(len(tolerances))))
+        files.append(FieldFile(outputs, classes, place, "class", class_table(len(tolerances))))
     return files
 
 

@@ -12,6 +12,7 @@ from streameval.engine.sources import finite_sample
 from streameval.engine.states import COUNTS, outcomes
 from streameval.engine.tiles import PointValues
 from streameval.errors import UsageError, blaming
+from streameval.formats.cloud import Georeference
 from streameval.formats.files import suffix
 from streameval.formats.outputs import Outputs
 from streameval.formats.ply_writer import COLOURS, PlyWriter, vertex_rows, vertex_type
@@ -68,21 +69,29 @@ class FieldFile:
     """One PLY, LAS or LAZ with a scalar field: each point's value, or its entry in `table`."""
 
     def __init__(
-        self, outputs: Outputs, path: FilePath, field: str, table: Array | None = None
+        self,
+        outputs: Outputs,
+        path: FilePath,
+        place: Georeference,
+        field: str,
+        table: Array | None = None,
     ) -> None:
         if suffix(path) not in (".ply", ".las", ".laz"):
             raise UsageError(f"{os.fspath(path)}: expected a name ending in .ply, .las or .laz")
         self._path, self._draft, self._field, self._table = path, outputs.draft(path), field, table
+        self._place = place
         self._kind = np.dtype(np.float32) if table is None else table.dtype
         self.in_order = suffix(path) != ".ply"
 
     def start(self, count: int, coordinate: Any, centre: Array) -> None:
         with blaming(self._path):
             if self.in_order:
-                from streameval.formats.las import LasWriter
+                from streameval.formats.las_writer import LasWriter
 
                 compress = suffix(self._path) == ".laz"
-                self._las = LasWriter(self._draft, compress, centre, self._field, self._kind)
+                self._las = LasWriter(
+                    self._draft, compress, self._place, centre, self._field, self._kind
+                )
             else:
                 # CloudCompare loads properties named scalar_* without asking.
                 self._vertex = vertex_type(coordinate, [(f"scalar_{self._field}", self._kind)])

@@ -1,0 +1,34 @@
+"""Which columns of a cloud without a header are its coordinates."""
+
+from streameval.errors import InputError
+
+Columns = tuple[str, ...]  # a name for each column; only x, y and z mean anything
+
+
+def stated_axes(path: str, columns: Columns, width: int) -> list[int]:
+    columns = tuple(name.lower() for name in columns)
+    if any(columns.count(axis) != 1 for axis in "xyz"):
+        raise InputError(path, f"the columns {','.join(columns)} must name x, y and z once each")
+    axes = [columns.index(axis) for axis in "xyz"]
+    if max(axes) >= width:
+        raise InputError(path, f"has {width} columns, too few for {','.join(columns)}")
+    return axes
+
+
+def column_names(width: int, first: int = 0, order: str = "xyz") -> Columns:
+    """`width` columns, of which the coordinates begin at `first`."""
+    return (*"_" * first, *order, *"_" * (width - first - 3))
+
+
+def column_rivals(width: int, first: int = 0) -> tuple[Columns, ...]:
+    """Other places of the coordinates. Surveyors write the northing before the easting."""
+    places = [(at, order) for at in range(first, min(width - 2, 7)) for order in ("xyz", "yxz")]
+    return tuple(column_names(at + 3, at, order) for at, order in places[1:])
+
+
+def doubtful_columns(path: str, finding: str, likely: Columns, usual: Columns) -> InputError:
+    return InputError(
+        path,
+        f"{finding}; name its columns with --reconstruction-columns or --truth-columns "
+        f"(for `info`, --columns): {','.join(likely)} if so, or else {','.join(usual)}",
+    )
