@@ -59,7 +59,7 @@ class Cloud:
     station: Array | None = None  # the scanner's position in the world frame
     crs: "Crs | None" = None
     classified = False  # whether its points have LAS classes
-    other_columns: tuple[Columns, ...] = ()  # that it may have, if nothing says which it has
+    column_readings: tuple[Columns, ...] = ()  # if nothing names them: the default, then others
     held_bytes = 0  # that its decoder needs, however small the chunks
     warnings: tuple[str, ...] = ()
 

@@ -20,10 +20,10 @@ def column_names(width: int, first: int = 0, order: str = "xyz") -> Columns:
     return (*"_" * first, *order, *"_" * (width - first - 3))
 
 
-def column_rivals(width: int, first: int = 0) -> tuple[Columns, ...]:
-    """Other places of the coordinates. Surveyors write the northing before the easting."""
+def column_readings(width: int, first: int = 0) -> tuple[Columns, ...]:
+    """Where the coordinates may be. Surveyors write the northing before the easting."""
     places = [(at, order) for at in range(first, min(width - 2, 7)) for order in ("xyz", "yxz")]
-    return tuple(column_names(at + 3, at, order) for at, order in places[1:])
+    return tuple(column_names(at + 3, at, order) for at, order in places)
 
 
 def doubtful_columns(path: str, finding: str, likely: Columns, usual: Columns) -> InputError:

@@ -2,7 +2,7 @@
 
 from streameval.formats.binary import open_npy
 from streameval.formats.cloud import ArrayCloud, Cloud, Selection, refuse_surplus
-from streameval.formats.columns import column_rivals, stated_axes
+from streameval.formats.columns import column_readings, stated_axes
 
 WIDEST = 12  # x, y, z and attributes; more columns suggest a transposed array
 
@@ -15,5 +15,5 @@ def open_npy_cloud(path: str, selection: Selection) -> list[Cloud]:
         return [ArrayCloud(path, rows, stated_axes(path, selection.columns, width))]
     is_table = len(rows.shape) == 2 and width <= WIDEST
     cloud = ArrayCloud(path, rows, [0, 1, 2] if is_table else None)
-    cloud.other_columns = column_rivals(width) if width > 3 else ()
+    cloud.column_readings = column_readings(width) if width > 3 else ()
     return [cloud]

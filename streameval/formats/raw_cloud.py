@@ -31,7 +31,7 @@ def open_raw_cloud(path: str, selection: Selection) -> list[Cloud]:
         raise InputError(path, f"is truncated, or does not have {width} float32 columns")
     axes = stated_axes(path, named, width) if named else [0, 1, 2]
     cloud = ArrayCloud(path, RowFile(path, 0, (count, width), _FLOAT), axes)
-    cloud.other_columns = tuple(column_names(n) for n in fitting if n != width)
+    cloud.column_readings = tuple(map(column_names, dict.fromkeys([width, *fitting])))
     return [cloud]
 
 

@@ -14,7 +14,7 @@ from streameval.formats.cloud import Chunk, Cloud, Selection
 from streameval.formats.columns import (
     Columns,
     column_names,
-    column_rivals,
+    column_readings,
     doubtful_columns,
     stated_axes,
 )
@@ -52,7 +52,7 @@ class XyzCloud(Cloud):
             first = layout.numbers[0]
             _refuse_point_numbers(path, self._layout)
             self._columns = [first, first + 1, first + 2]
-            self.other_columns = column_rivals(layout.numbers[-1] + 1, first)
+            self.column_readings = column_readings(layout.numbers[-1] + 1, first)
         stated = {word for word in layout.bracketed() if word in METRES_PER}
         stated |= {name[1:] for name in names if name[1:] in METRES_PER}
         if names and len(stated) > 1:

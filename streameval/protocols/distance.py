@@ -23,6 +23,7 @@ from streameval.protocols.alignment import Alignment
 from streameval.protocols.cloud_inputs import CloudSummary, Input
 from streameval.protocols.cloud_pair import CloudPair
 from streameval.protocols.cloud_settings import DistanceSettings
+from streameval.protocols.column_readings import check_columns
 from streameval.protocols.distance_measure import SEARCH_WORK, Distances, Measure
 from streameval.protocols.point_files import FieldFile
 from streameval.protocols.top_view import top_view
@@ -93,8 +94,9 @@ def evaluate_distance(
         if settings.normals and ours.count:
             there, back = _with_normals(session, ours, theirs, there, back)
         scores = _scores(there, back)
-        low = scores["fscore"][headline(tolerances)] < 0.1
-        inputs = pair.described(counts, tolerances[0], low, measure.warnings)
+        fscore = scores["fscore"][headline(tolerances)]
+        check_columns(pair, settings, fscore)
+        inputs = pair.described(counts, tolerances[0], fscore < 0.1, measure.warnings)
 
     return DistanceResult(
         tolerances=tolerances,

@@ -26,6 +26,7 @@ from streameval.protocols.alignment import Alignment, files_read
 from streameval.protocols.cloud_inputs import CloudSummary, Input
 from streameval.protocols.cloud_pair import CloudPair
 from streameval.protocols.cloud_settings import MultiviewSettings
+from streameval.protocols.column_readings import check_columns
 from streameval.protocols.point_files import (
     ColourFiles,
     FieldFile,
@@ -114,7 +115,9 @@ def evaluate_multiview(
         accuracy = scorer.accuracy()
         counts = scorer.forest.count, completeness.counted[0]
         scores = _scores(accuracy, completeness, counts[0])
-        low = accuracy.counted[-1] < counts[0] / 100 or scores["f1"][headline(tolerances)] < 0.1
+        f1 = scores["f1"][headline(tolerances)]
+        check_columns(pair, settings, f1)
+        low = accuracy.counted[-1] < counts[0] / 100 or f1 < 0.1
         inputs = pair.described(counts, tolerances[0], low, scorer.warnings)
 
     return MultiviewResult(
