@@ -8,6 +8,7 @@ import pytest
 from msgspec import structs
 
 from streameval import InputError, __version__, evaluate_distance, evaluate_multiview
+from streameval.cli.printing import print_cloud_notes
 from streameval.formats import tokens
 from streameval.geometry.transforms import translation
 from streameval.protocols.cloud_settings import DistanceSettings
@@ -194,3 +195,8 @@ def test_every_figure_of_info_on_maps_and_trajectories(tmp_path):
     wanted = {"poses": 3, "dropped": 1, "min": [0, 0, 0], "max": [3, 4, 12], "length": 17}
     wanted |= {"kind": "trajectory", "times": [1.5, 3.5], "named": False}
     assert describe(str(tmp_path / "a.txt")).items() >= wanted.items()
+
+
+def test_the_table_says_how_far_icp_moved_the_cloud(capsys):
+    print_cloud_notes(evaluate_distance(POINTS + np.array([0.03, 0.04, 0]), POINTS, icp="rigid"))
+    assert "moved the cloud by 0.05 m" in capsys.readouterr().out

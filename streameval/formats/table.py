@@ -16,7 +16,10 @@ _HEAD_BYTES = 1 << 16
 _SAMPLE_ROWS = 40
 _NUMBER = r"[+-]?(?:(?:\d+(?:{0}\d+|\.)?|{0}\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
 _NUMBERS = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.I | re.A) for mark in ".,"}
-_ERROR_CELL = re.compile(rb"#(?<![^\r\n]#)(N/A|[A-Z/0]{3,}[!?])(?=[,;\t ][\t ]*[-+.\d])")
+_ERROR_CELL = re.compile(
+    rb"#(?<![^\r\n]#)(N/A|[A-Z/0]{3,}[!?])(?=[,;\t ][\t ]*[-+.\d#])"  # the first cell
+    rb"|#(?<=[\d,;|][,;|\t ]#)(N/A|[A-Z/0]{3,}[!?])(?=[,;|\t\r\n]| [-+.\d#])"
+)
 _EMPTY_CELLS = re.compile(rb'\n[ \t,;|"]+(?=[#\n]|\Z)')
 # How Microsoft's C library, Java and JavaScript print them, by a byte that gives each away.
 _NON_FINITE = {
@@ -124,7 +127,7 @@ def plain_non_finite(data: bytes) -> bytes:
 
 
 def refuse_error_cells(path: FilePath, data: bytes, offset: int) -> None:
-    """A spreadsheet's `#N/A` at the start of a row would pass for a comment."""
+    """A spreadsheet's `#N/A` would pass for a comment."""
     if b"#" in data and (cell := _ERROR_CELL.search(data)):
         line = line_number(path, offset + cell.start())
         raise InputError(path, f"line {line} has the spreadsheet error {cell[0].decode()}")

@@ -18,13 +18,14 @@ from streameval.formats.columns import (
     doubtful_columns,
     stated_axes,
 )
-from streameval.formats.files import read_bytes, suffix
+from streameval.formats.files import file_size, read_bytes, suffix
 from streameval.formats.table import Layout, find_layout
 from streameval.formats.token_kernels import NUMBER
 from streameval.formats.tokens import Lines, Rows, TextCursor
 from streameval.formats.units import DEGREE, METRES_PER, Unit
 
 _SAMPLE_ROWS, _FEWEST_COUNTED_ROWS = 40, 8
+_TOTALS = re.compile(rb'[\r\n][ \t,;|"]*((?:grand )?total|sum|mean|average)"?[ \t,;|:]', re.I)
 _AXIS_NAMES = [
     re.compile(rf"(pos|position|point|points|coord)?({names})(coord|coordinate|m|cm|mm|ft)?")
     for names in (
@@ -44,6 +45,7 @@ class XyzCloud(Cloud):
         layout = find_layout(path, 3)
         if layout is None:
             raise InputError(path, "has no rows of numbers")
+        _refuse_totals(path, layout)
         self.name, self._layout = path, _below_numbered_header(path, layout)
         self._columns, names = _named_axes(path, layout, strict=not columns)
         if columns and not names:
@@ -128,6 +130,13 @@ def _below_numbered_header(path: str, layout: Layout) -> Layout:
     if is_numbered and (has_fractions or not rows[0][0]) and not is_announced:
         return replace(layout, offset=layout.offset + len(lines[0]))
     return layout
+
+
+def _refuse_totals(path: str, layout: Layout) -> None:
+    """A spreadsheet's last row of sums would pass for a point with a name."""
+    tail = read_bytes(path, offset=max(layout.offset, file_size(path) - 1024))
+    if label := _TOTALS.search(tail):
+        raise InputError(path, f"ends with a row labelled {label[1].decode()!r}; delete that row")
 
 
 def _refuse_point_numbers(path: str, layout: Layout) -> None:
