@@ -1,8 +1,11 @@
 import gzip
 import json
 import struct
+from functools import partial
 from itertools import combinations
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import OpenEXR
 import pytest
@@ -14,6 +17,7 @@ from streameval import InputError, UsageError, evaluate_depth
 from streameval.formats.maps import pfm_bytes
 from streameval.geometry.resizing import resized_rows
 from streameval.protocols import depth_reader
+from streameval.protocols.depth import DepthResult
 from tests.conftest import assert_refused, run, run_json
 
 RANDOM = np.random.default_rng(0)
@@ -134,14 +138,121 @@ def test_resizing():
     ]
 
 
-def test_missing_predictions_lower_coverage_and_are_never_right():
-    truth = np.full((2, 4), 2.0)
-    result = evaluate_depth([[3, 3, np.nan, np.inf], [3, 3, 3, 0]], truth, align="none")
-    assert (result.coverage, result.abs_rel) == (5 / 8, 0.5)
+@pytest.mark.parametrize("gap", [0, -3, np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(
+    ("options", "aligned"),
+    [
+        ({"align": "none"}, lambda p, g: p.clip(0.1, 100)),
+        ({}, lambda p, g: FITS["median"](p, g).clip(0.1, 100)),
+        ({"protocol": "video", "align": "least-squares"}, FITS["least-squares"]),
+        ({"protocol": "video", "align": "none"}, lambda p, g: p),
+        ({"protocol": "midas"}, lambda p, g: inverse_fit(np.where(p > 0, 1 / p, 0), g)),
+    ],
+)
+def test_a_missing_prediction_is_scored_as_zero(gap, options, aligned):
+    missing, known = np.arange(600).reshape(20, 30) % 10 == 0, TRUTH[0] > 0
+    p, g = (side[known].astype(float) for side in (PREDICTION[0] * ~missing, TRUTH[0]))
+    with np.errstate(divide="ignore"):
+        expected = np.mean(abs(aligned(p, g) - g) / g)
     result = evaluate_depth(
-        [truth * np.nan, truth * 1.5], [truth, truth], align="none", preview=True
+        np.where(missing, gap, PREDICTION[0]), TRUTH[0], preview=True, **options
     )
+    assert result.abs_rel == pytest.approx(expected, 1e-5)
+    assert (result.pixels, result.scored_pixels, result.truth_pixels) == (
+        sum(p > 0),
+        len(g),
+        len(g),
+    )
+    assert result.covered() == np.mean(p > 0) and result.penalises_gaps()
+    assert "--sparse" in result.warnings[0]
+
+
+def inverse_fit(x, g):
+    return 1 / np.polyval(np.polyfit(x, 1 / g, 1), x).clip(1 / 80)
+
+
+@pytest.mark.parametrize(("protocol", "depth"), [("sparse-view", 0.1), ("midas", 80)])
+def test_nothing_is_fitted_to_no_prediction(protocol, depth):
+    truth = np.full((2, 2), 2.0)
+    result = evaluate_depth(0 * truth, truth, protocol=protocol, align="least-squares-inverse")
+    assert result.rmse == pytest.approx(abs(depth - 2))
+
+
+def test_sparse_leaves_missing_predictions_out():
+    truth, sparse = np.full((2, 4), 2.0), {"align": "none", "sparse": True}
+    result = evaluate_depth([[3, 3, np.nan, np.inf], [3, 3, 3, 0]], truth, **sparse)
+    assert (result.coverage, result.abs_rel, result.penalises_gaps()) == (5 / 8, 0.5, False)
+    result = evaluate_depth([truth * np.nan, truth * 1.5], [truth, truth], preview=True, **sparse)
     assert (result.coverage, result.abs_rel) == (0.5, 0.5) and "no prediction" in result.warnings[0]
+    assert (result.scored_frames, result.paired_frames) == (1, 2)
+    nothing = evaluate_depth(truth * np.nan, truth, **sparse)
+    assert DepthResult.mean([result, nothing]) == dict.fromkeys(result.scores()) | {
+        "coverage": 1 / 3
+    }
+
+
+def test_each_frames_figures_by_hand():
+    prediction, truth = [[1.0, 2, 2, 8, 0, 5]], [[2.0, 4, 4.5, 8, 7, 0]]
+    (frame,) = evaluate_depth(prediction, truth, sparse=True).frames  # medians 2 and 4.25
+    assert (frame.scale, frame.shift, frame.pixels, frame.coverage) == (2.125, 0, 4, 0.8)
+    assert (frame.delta_1_03, frame.delta_1_25) == (0, 0.75)
+    assert frame.abs_rel == pytest.approx((1 / 16 + 1 / 16 + 1 / 18 + 9 / 8) / 4)
+    assert frame.rmse == pytest.approx(np.sqrt((1 / 64 + 1 / 16 + 1 / 16 + 81) / 4))
+
+
+def test_each_threshold_and_limit_is_strict():
+    truth = np.ones((1, 8))
+    ratios = [[1.02, 1.04, 1.24, 1.25, 1.56, 1.25**2, 1.95, 1.25**3]]
+    result = evaluate_depth(ratios, truth, align="none")
+    shares = result.delta_1_03, result.delta_1_25, result.delta_1_25_2, result.delta_1_25_3
+    assert shares == (1 / 8, 3 / 8, 5 / 8, 7 / 8)
+    result = evaluate_depth(3 * truth, [np.arange(1.0, 9)], align="none", min_depth=1, max_depth=4)
+    assert (result.truth_pixels, result.abs_rel) == (2, 0.25)
+    assert (
+        evaluate_depth([[0.5, 9]], [[1.0, 4]], align="none", clip_min=1, clip_max=5).abs_rel
+        == 1 / 8
+    )
+
+
+def test_a_protocol_is_nothing_but_its_settings():
+    prediction, truth = [[1.0, 2, 6, 9]], [[8.0, 1, 0.2, 0.01]]
+    stated = {"resize": "nearest", "align_per": "frame", "average": "frames"}
+    stated |= {"clip_min": 0.001, "clip_max": 50, "prediction_kind": "inverse-depth"}
+    for protocol in "sparse-view", "video", "midas":
+        score = partial(evaluate_depth, prediction, truth, protocol=protocol, **stated)
+        scales = [score(align="median", middle=m).frames[0].scale for m in ("mean", "lower")]
+        assert scales == pytest.approx([0.6 * 3, 0.2 * 6])
+        near, far = (score(align="least-squares-inverse", negative_fit=n) for n in ("near", "far"))
+        # The line is negative at the first two pixels.
+        assert near.rmse == pytest.approx(np.hypot(7.999, 0.999) / 2, 1e-3)
+        assert far.rmse == pytest.approx(np.hypot(42, 49) / 2, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "row"),
+    [
+        ("sparse-view", [0, 0, 0, 0, 256, 256, 0, 0, 0, 0]),
+        ("midas", [0, 0, 0, 64, 192, 192, 64, 0, 0, 0]),
+        ("video", [0, -9, -27, 67, 225, 225, 67, -27, -9, 0]),
+    ],
+)
+def test_each_protocol_resizes_as_its_original(protocol, row):
+    impulse, truth = 1 + np.array([[0, 0, 1.0, 0, 0]]), 1 + np.array([row]) / 256
+    assert evaluate_depth(impulse, truth, protocol=protocol, align="none").abs_rel == 0
+
+
+def test_a_gap_is_zero_before_it_is_resized():
+    result = evaluate_depth([[4, np.nan]], [[4.0, 3, 1, 1]], protocol="midas", align="none")
+    assert (result.abs_rel, result.coverage) == (0.25, 0.5)
+
+
+def test_a_result_of_the_first_release_was_sparse():
+    stored = json.loads(
+        (Path(__file__).parent / "data/format-1/depth/method/scene.json").read_text()
+    )
+    result = msgspec.json.decode(json.dumps(stored["result"]), type=DepthResult)
+    assert result.settings == evaluate_depth(PREDICTION, TRUTH, sparse=True).settings
+    assert DepthResult.mean([result])["abs_rel"] == stored["result"]["abs_rel"]
 
 
 def test_point_maps_and_confidences():
@@ -205,7 +316,7 @@ def test_folders_pair_in_natural_order_and_weigh_sequences(tmp_path):
         whole = evaluate_depth(PREDICTION, TRUTH, align="none", protocol=protocol)
         assert result["abs_rel"] == pytest.approx(whole.abs_rel, 1e-12)
     np.save(tmp_path / "ours/a/frame_0002.npy", PREDICTION[1])
-    assert_refused(run("depth", "ours", "truth", cwd=tmp_path), 1, "3 frames", "--padded")
+    assert_refused(run("depth", "ours", "truth", cwd=tmp_path), 1, "ours/a", "frame")
     assert "10.npy" in run("depth", "ours/a", "truth/a", "--padded", cwd=tmp_path).stdout
 
 

@@ -58,5 +58,8 @@ def command(
     frames = {os.path.basename(frame.name): frame for frame in result.frames}
     print_items(result, result.items or (frames if len(frames) > 1 else {}))
     used = {name: getattr(result.settings, name) for name in _RULES}
-    rules = (f"{name} {value}" for name, value in used.items() if value is not None)
+    rules = [f"{name} {value}" for name, value in used.items() if value is not None]
+    rules += ["sparse"] * result.settings.sparse
     print(f"\n{result.settings.protocol}: {', '.join(rules)}")
+    if result.pairing and len(result.frames) > 1:
+        print(f"{result.paired_frames:,} frames, paired by {result.pairing}")

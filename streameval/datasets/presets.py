@@ -14,6 +14,9 @@ class Preset(NamedTuple):
     poses: tuple[str, ...] | None = None
     pose_format: str | None = None
     half_float: bool = False  # the PNG's 16 bits are a float16
+    max_depth: float | None = None  # beyond it is sky or noise, under every protocol
+    masks: str | None = None  # a folder beside the depth's, with a PNG for each map
+    prepared: str | None = None  # a folder beside the depth's, with MonST3R's choice of frames
 
 
 def _limits(midas: float, **others: dict[str, float]) -> dict[str, dict[str, float]]:
@@ -21,7 +24,7 @@ def _limits(midas: float, **others: dict[str, float]) -> dict[str, dict[str, flo
 
 
 _TUM = ("groundtruth.txt",)
-_SCANNET = Preset(("depth",), 1000, _limits(10), ("pose", "pose_90.txt"))
+_SCANNET = Preset(("depth",), 1000, _limits(10), ("pose", "pose_90.txt"), prepared="depth_90")
 _CARLA_SCALE = 65535 / 1000
 _CLIPS = Preset(poses=(), pose_format="realestate10k")
 PRESETS = {
@@ -32,20 +35,21 @@ PRESETS = {
         ("dslr_calibration_undistorted", "dslr_calibration_jpg"),
     ),
     "eth3d-slam": Preset(("depth",), 5000, poses=_TUM, pose_format="tum"),
-    "dtu": Preset(("gt_depths", "depths"), 1000, poses=("cams",)),
+    "dtu": Preset(("gt_depths", "depths"), 1000, poses=("cams",), masks="binary_masks"),
     "kitti": Preset(("proj_depth/groundtruth/image_02",), 256, _limits(80)),
     "tanks-and-temples": Preset(("depth",), 1, poses=("*_COLMAP_SfM.log",), pose_format="log"),
     "scannet": _SCANNET,
     "scannet-eval": _SCANNET,
-    "bonn": Preset(("depth",), 5000, {"video": {"max_depth": 70}}, _TUM, "bonn"),
+    "bonn": Preset(("depth",), 5000, {}, _TUM, "bonn", max_depth=70, prepared="depth_110"),
     "tum-dynamics": Preset(("depth",), 5000, _limits(10), _TUM, "tum"),
-    "7-scenes": Preset((), 1000, poses=(), pose_format="matrices"),
-    "nrgbd": Preset(("depth",), 1000, poses=("poses.txt",), pose_format="nrgbd"),
+    "7-scenes": Preset((), 1000, poses=(), pose_format="matrices", max_depth=10),
+    "nrgbd": Preset(("depth",), 1000, poses=("poses.txt",), pose_format="nrgbd", max_depth=10),
     "sintel": Preset(
         (),
         1,
-        {"video": {"max_depth": 70, "clip_max": 70}, "midas": {"max_depth": 72, "clip_max": 72}},
+        {"video": {"clip_max": 70}, "midas": {"max_depth": 72, "clip_max": 72}},
         poses=(),
+        max_depth=70,
     ),
     "pointodyssey": Preset(("depths",), _CARLA_SCALE, poses=("anno.npz",)),
     "syndrone": Preset(("depth",), _CARLA_SCALE, poses=("camera",), pose_format="syndrone"),

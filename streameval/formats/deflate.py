@@ -11,7 +11,7 @@ from streameval.errors import InputError, blaming
 from streameval.formats.files import read_bytes
 
 _PACKED_STEP, _UNPACKED_STEP = 1 << 15, 1 << 20
-_MARKS = 16  # of each kind; one holds up to 72 KiB
+_MARKS, _MARK_BYTES = 16, 72 << 10
 _SMALL = 1 << 22  # such a stream keeps no marks, since a folder may hold thousands of them
 
 
@@ -38,6 +38,13 @@ class Deflated:
         self._recent = deque[_Mark](maxlen=0 if size < _SMALL else 2 * _MARKS)
         self._spaced = dict[int, _Mark]()
         self._lock = threading.Lock()
+
+    @property
+    def held_bytes(self) -> int:
+        return 0 if self.size < _SMALL else 3 * _MARKS * _MARK_BYTES
+
+    def afresh(self) -> "Deflated":
+        return Deflated(self._path, self._start, self.size, self._checksum)
 
     def read_into(self, data: memoryview, position: int) -> None:
         with self._lock, blaming(self._path, "is damaged", zlib.error):

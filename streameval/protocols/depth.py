@@ -2,85 +2,33 @@
 
 import math
 import os
-from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from streameval.aliases import FilePath
 from streameval.datasets.folders import SINGLE, listing
 from streameval.engine.budget import Memory, make_plan
-from streameval.engine.session import Resources, Session
+from streameval.engine.session import Session
 from streameval.errors import InputError
-from streameval.protocols.depth_frames import Sources, View, sequences, views
-from streameval.protocols.depth_sequence import ERRORS, FrameSums, SequenceScorer
+from streameval.formats.files import unchanged
+from streameval.protocols.depth_frames import Views
+from streameval.protocols.depth_reader import long_side_bytes
+from streameval.protocols.depth_regrouping import regrouped
+from streameval.protocols.depth_result import DepthResult, FrameErrors
+from streameval.protocols.depth_rivals import Look
+from streameval.protocols.depth_sequence import ERRORS, Counts, FrameSums, SequenceScorer
 from streameval.protocols.depth_settings import DepthSettings
-from streameval.results import (
-    Metric,
-    Progress,
-    Record,
-    Result,
-    Scores,
-    mean_scores,
-    name_of,
-)
+from streameval.protocols.depth_sources import sequences
+from streameval.results import Progress, Scores, name_of
 
+__all__ = ["DepthResult", "evaluate_depth", "files_read"]
 
-class FrameErrors(Record, frozen=True, kw_only=True):
-    name: str
-    pixels: int
-    coverage: float | None
-    abs_rel: float | None
-    delta_1_03: float | None
-    delta_1_25: float | None
-    rmse: float | None
-    scale: float
-    shift: float
-
-    def scores(self) -> Scores:
-        return {metric.name: getattr(self, metric.name) for metric in DepthResult.METRICS}
-
-
-class DepthResult(Result, frozen=True, kw_only=True, tag="depth"):
-    """Errors cover the pixels that have a prediction. For a folder of sequences, see `items`."""
-
-    METRICS = (
-        Metric("abs_rel", "AbsRel"),
-        Metric("delta_1_03", "δ<1.03", True, True),
-        Metric("delta_1_25", "δ<1.25", True, True),
-        Metric("rmse", "RMSE (m)"),
-        Metric("coverage", "Coverage", True, True),
-    )
-
-    abs_rel: float | None
-    sq_rel: float | None
-    rmse: float | None
-    log_rmse: float | None
-    delta_1_03: float | None
-    delta_1_25: float | None
-    delta_1_25_2: float | None
-    delta_1_25_3: float | None
-    coverage: float
-    pixels: int  # with truth and prediction
-    truth_pixels: int
-    scored_frames: int
-    settings: DepthSettings
-    frames: tuple[FrameErrors, ...] = ()
-    items: dict[str, "DepthResult"] = {}
-    resources: Resources | None = None
-
-    def scores(self) -> Scores:
-        return {name: getattr(self, name) for name in (*ERRORS, "coverage")}
-
-    @classmethod
-    def mean(cls, results: Sequence[Self]) -> Scores:
-        """Sequences weigh by their frames or by their pixels, as `average` says."""
-        by_frames = results[0].settings.average == "frames"
-        weights = [result.scored_frames if by_frames else result.pixels for result in results]
-        coverage = sum(r.pixels for r in results) / sum(r.truth_pixels for r in results)
-        means = mean_scores([result.scores() for result in results], weights)
-        return means | {"coverage": coverage}
+# What is held to the end, however small the maps: for a file's header, and a frame's figures.
+_FILE_BYTES, _FRAME_BYTES = 1536, 1024
+_SPARE_BYTES = 8 << 20  # of a thread's share of the budget, which bands leave unused
 
 
 def evaluate_depth(
@@ -103,29 +51,25 @@ def evaluate_depth(
     scored. `options` are the fields of `DepthSettings`.
     """
     settings = DepthSettings.resolve(options)
-    room = make_plan(memory, 1, scratch).arena_bytes // 2
     found, warnings = sequences(prediction, truth, confidence, settings)
-    items = {}
-    for number, (name, sources) in enumerate(found.items()):
-        frames = views(sources, settings, room)
-        plan = make_plan(memory, threads, scratch, max(view.opening_bytes for view in frames))
-        with Session(plan, progress and partial(_overall, progress, number, len(found))) as session:
-            result = _score(session, settings, sources, frames, preview)
-        items[name] = replace(result, resources=session.resources())
+    files = [path for sources in found.values() for path in sources.files(settings)]
+    items, held = {}, _FILE_BYTES * len(files) - _SPARE_BYTES
+    make_plan(
+        memory, threads, scratch, max(held, 0)
+    )  # refuses too many files before they are opened
+    with unchanged(files):
+        for number, (name, sources) in enumerate(found.items()):
+            views = Views(sources, settings)
+            held += _FRAME_BYTES * len(views)
+            plan = make_plan(memory, threads, scratch, max(held, 0) + _opening_bytes(views))
+            report = progress and partial(_overall, progress, number, len(found))
+            with Session(plan, report) as session:
+                result = _score(session, settings, views, preview)
+            items[name] = replace(result, resources=session.resources())
     if SINGLE in items:
         return items[SINGLE].announced()
-    results = list(items.values())
-    means: Any = DepthResult.mean(results)
-    return DepthResult(
-        inputs={"prediction": name_of(prediction, "prediction"), "truth": os.fspath(truth)},
-        warnings=warnings + tuple(text for result in results for text in result.warnings),
-        pixels=sum(result.pixels for result in results),
-        truth_pixels=sum(result.truth_pixels for result in results),
-        scored_frames=sum(result.scored_frames for result in results),
-        settings=settings,
-        items=items,
-        **means,
-    ).announced()
+    inputs = {"prediction": name_of(prediction, "prediction"), "truth": os.fspath(truth)}
+    return _of_folder(items, inputs, warnings).announced()
 
 
 def files_read(
@@ -139,37 +83,83 @@ def _overall(progress: Progress, number: int, count: int, phase: str, share: flo
     progress(phase, (number + share) / count)
 
 
-def _score(
-    session: Session, settings: DepthSettings, sources: Sources, shown: list[View], preview: bool
-) -> DepthResult:
-    name, truth = name_of(sources.predictions[0], "prediction"), name_of(sources.truth, "truth")
-    scorer = SequenceScorer(session, settings, shown)
+def _opening_bytes(views: Views) -> int:
+    """The most that one frame takes besides its bands."""
+    sides = [side.stacks for side in views.sides()]
+    shapes = [max((stack.shape for stack in stacks), key=max) for stacks in sides]
+    held = sum(max(stack.opening_bytes for stack in stacks) for stacks in sides)
+    return held + long_side_bytes(shapes)
+
+
+def _score(session: Session, given: DepthSettings, views: Views, preview: bool) -> DepthResult:
+    stated = "inverse-depth" if views.prediction.stacks[0].is_inverse else "depth"
+    settings = given.with_defaults(prediction_kind=stated)
+    look = Look(views, given, settings.prediction_kind == "inverse-depth")
+    views.replace_stacks(partial(regrouped, session=session))
+    scorer = SequenceScorer(session, settings, views, look)
     frames = scorer.frames()
-    known, paired = sum(f.known for f in frames), sum(f.paired for f in frames)
-    if not known:
-        raise InputError(truth, "has no depth in the range that is scored")
-    scored = [frame for frame in frames if frame.paired]
-    if scored and all(frame.fit.correlation < -0.5 for frame in scored):
-        cause = f"falls where the truth rises, so it is not {settings.prediction_kind}"
-        raise InputError(name, f"{cause}; set --prediction-kind")
-    means: Any = _figures(sum(frame.sums for frame in frames), paired)
+    total = Counts(*map(sum, zip(*(frame.counts for frame in frames), strict=True)))
+    if not total.known:
+        raise InputError(views.truth.name, "has no depth in the range that is scored")
+    warnings = look.refuse_rivals() + _gap_warnings(views, frames, total)
+    scored = [frame for frame in frames if frame.counts.scored]
+    means: Any = _figures(sum(frame.sums for frame in frames), total.scored)
     if scored and settings.average == "frames":
-        means = mean_scores([_figures(frame.sums, frame.paired) for frame in scored])
-    labelled = list(zip(shown, frames, strict=True))
-    empty = [view.layers[0][0].name for view, f in labelled if f.known and not f.paired]
-    fullest = max(labelled, key=lambda pair: pair[1].known)
+        means = _mean_of_frames(scored)
+    fullest = max(range(len(frames)), key=lambda number: frames[number].counts.known)
     return DepthResult(
-        inputs={"prediction": name, "truth": truth},
-        warnings=(f"no prediction where there is truth in {listing(empty)}",) if empty else (),
-        preview=scorer.preview(*fullest) if preview else None,
-        coverage=paired / known,
-        pixels=paired,
-        truth_pixels=known,
+        inputs={"prediction": views.prediction.name, "truth": views.truth.name},
+        warnings=warnings,
+        preview=scorer.preview(fullest, frames[fullest].fit) if preview else None,
+        coverage=total.predicted / total.known,
+        pixels=total.predicted,
+        truth_pixels=total.known,
+        scored_pixels=total.scored,
         scored_frames=len(scored),
+        paired_frames=len(frames),
+        pairing=views.paired_by,
         settings=settings,
-        frames=tuple(_frame_errors(view.truth.name, frame) for view, frame in labelled),
+        frames=tuple(_frame_errors(views[n].truth.name, frame) for n, frame in enumerate(frames)),
         **means,
     )
+
+
+def _gap_warnings(views: Views, frames: list[FrameSums], total: Counts) -> tuple[str, ...]:
+    empty = [
+        n for n, frame in enumerate(frames) if frame.counts.known and not frame.counts.predicted
+    ]
+    names = [views[number].layers[0][0].name for number in empty]
+    warnings = [f"no prediction where there is truth in {listing(names)}"] * bool(names)
+    if gaps := total.scored - total.predicted:
+        warnings.append(
+            f"{views.prediction.name}: {gaps:,} of {total.scored:,} pixels have no prediction and "
+            "are scored as 0; --sparse leaves them out"
+        )
+    return tuple(warnings)
+
+
+def _of_folder(
+    items: dict[str, DepthResult], inputs: dict[str, str], warnings: tuple[str, ...]
+) -> DepthResult:
+    results = list(items.values())
+    figures: Any = DepthResult.mean(results)
+    for count in "pixels", "truth_pixels", "scored_pixels", "scored_frames", "paired_frames":
+        figures[count] = sum(getattr(result, count) for result in results)
+    return DepthResult(
+        inputs=inputs,
+        warnings=warnings + tuple(text for result in results for text in result.warnings),
+        settings=results[0].settings,
+        items=items,
+        **figures,
+    )
+
+
+def _mean_of_frames(frames: list[FrameSums]) -> Scores:
+    means = np.array([frame.sums for frame in frames]) / [[f.counts.scored] for f in frames]
+    return {
+        name: math.fsum(np.sqrt(column) if name.endswith("rmse") else column) / len(frames)
+        for name, column in zip(ERRORS, means.T, strict=True)
+    }
 
 
 def _figures(sums: Any, count: int) -> Scores:
@@ -180,11 +170,12 @@ def _figures(sums: Any, count: int) -> Scores:
 
 
 def _frame_errors(name: str, frame: FrameSums) -> FrameErrors:
-    figures: Any = _figures(frame.sums, frame.paired)
+    figures: Any = _figures(frame.sums, frame.counts.scored)
+    known, predicted, _ = frame.counts
     return FrameErrors(
         name=name,
-        pixels=frame.paired,
-        coverage=frame.paired / frame.known if frame.known else None,
+        pixels=predicted,
+        coverage=predicted / known if known else None,
         scale=frame.fit.scale,
         shift=frame.fit.shift,
         **{name: figures[name] for name in ("abs_rel", "delta_1_03", "delta_1_25", "rmse")},

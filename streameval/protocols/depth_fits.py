@@ -19,7 +19,7 @@ _MOST_CUTS = 200
 _Corner = tuple[float, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pixels:
     """Pairs of prediction and truth, in blocks of shape (2, n + 16)."""
 
@@ -42,23 +42,22 @@ class Pixels:
         def visit(x: Array, g: Array, count: int) -> Array:
             sums = np.zeros((6, LANES))
             kernel(x, g, count, *parameters, sums)
-            return sums
+            return sums.sum(axis=1)
 
-        return np.sum(self.each(visit), axis=(0, 2)).tolist()
+        return np.sum(self.each(visit), axis=0).tolist()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Fit:
     scale: float = 1.0
     shift: float = 0.0
-    correlation: float = 0.0  # where a fit measures it
 
 
 def fit_pixels(pixels: Pixels, settings: DepthSettings) -> Fit:
     if settings.align == "none" or not pixels.count:
         return Fit()
     if settings.align == "median":
-        return _median_ratio(pixels, lower=settings.protocol == "video")
+        return _median_ratio(pixels, lower=settings.middle == "lower")
     if settings.align == "scale":
         return _robust_scale(pixels, settings.truth_scale or 1.0)
     line, centre, spread = _least_squares(pixels, settings.align == "least-squares-inverse")
@@ -96,14 +95,15 @@ def _least_squares(pixels: Pixels, inverse: bool) -> tuple[Fit, float, float]:
     """The fit, and the prediction's mean and mean absolute deviation."""
     count = pixels.count
     centre = pixels.totals(kernels.moments, inverse, 0.0)[0] / count
-    x, y, xx, xy, yy, deviation = pixels.totals(kernels.moments, inverse, centre)
-    xx, xy, yy = xx - x * x / count, xy - x * y / count, yy - y * y / count
+    x, y, xx, xy, deviation, _ = pixels.totals(kernels.moments, inverse, centre)
+    xx, xy = xx - x * x / count, xy - x * y / count
+    if inverse and not deviation and not centre:  # no prediction at all: the originals fit nothing
+        return Fit(0.0, 0.0), centre, 0.0
     if xx <= 1e-18 * count * centre * centre:  # a constant prediction
         return Fit(0.0, y / count), centre, 0.0
-    correlation = xy / (xx * yy) ** 0.5 if yy > 0 else 0.0
     scale = xy / xx
     shift = (y - scale * x) / count - scale * centre
-    return Fit(scale, shift, correlation), centre, deviation / count
+    return Fit(scale, shift), centre, deviation / count
 
 
 def _least_absolute(pixels: Pixels, start: Fit, centre: float, spread: float) -> Fit:
@@ -132,7 +132,7 @@ def _least_absolute(pixels: Pixels, start: Fit, centre: float, spread: float) ->
         if -min(heights) <= 1e-14 * loss + 1e-300:
             break
         corners = _below(corners, heights)
-    return Fit(*line(*best[1:]), start.correlation)
+    return Fit(*line(*best[1:]))
 
 
 def _centroid(corners: list[_Corner]) -> _Corner:

@@ -1,169 +1,176 @@
-"""From files, folders and arrays to the frames of depth sequences."""
+"""The frames of one depth sequence, each prediction with its truth."""
 
 import os
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import zip_longest
-from pathlib import Path
-from typing import Any
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
+from streameval.aliases import Array
+from streameval.datasets.folders import listing
 from streameval.datasets.presets import preset
-from streameval.errors import InputError, UsageError
-from streameval.formats import co3d
-from streameval.formats.files import files_in, suffix
-from streameval.formats.images import read_png
-from streameval.formats.maps import (
-    SUFFIXES,
-    Frame,
-    Map,
-    frames_of_array,
-    frames_of_file,
-    npz_bytes,
-    open_map,
-)
+from streameval.datasets.true_depth import decoded
+from streameval.errors import InputError
+from streameval.formats.map_arrays import CONFIDENCE_NAMES, MAP_NAMES, stack_of_array
+from streameval.formats.map_stack import Frame, Stack
+from streameval.formats.maps import open_stack
 from streameval.protocols.depth_settings import DepthSettings
-from streameval.results import is_path, name_of
-
-Layer = tuple[Frame, Frame | None]  # a prediction, and its confidence
-
-
-@dataclass(frozen=True)
-class Sources:
-    """One sequence, as given: one or more predictions, their confidences, and the truth."""
-
-    predictions: list[Any]
-    confidences: list[Any]
-    truth: Any
-
-    def files(self, settings: DepthSettings) -> list[str]:
-        given = [*self.predictions, *self.confidences, self.truth]
-        paths = [path for source in given for path in _members(source) if is_path(path)]
-        if preset(settings.dataset, "depth").half_float and is_path(self.truth):
-            paths += [
-                extra for path in _members(self.truth) for extra in _co3d_details(path)[1:] if extra
-            ]
-        return list(dict.fromkeys(os.fspath(path) for path in paths))
+from streameval.protocols.depth_sources import Side, Sources
+from streameval.protocols.listing import Listing
+from streameval.protocols.pairing import Pairing, pair_frames, says_nothing_of
+from streameval.protocols.settings import PairBy
 
 
-@dataclass(frozen=True)
-class View:
-    """One frame."""
+class View(NamedTuple):
+    """One frame: its predictions, each perhaps with a confidence, and its truth."""
 
-    layers: list[Layer]
+    layers: list[tuple[Frame, Frame | None]]
     truth: Frame
 
-    @property
-    def opening_bytes(self) -> int:
-        frames = [self.truth, *(frame for layer in self.layers for frame in layer if frame)]
-        return sum(frame.opening_bytes for frame in frames)
 
+class Maps:
+    """The frames of one side, through all of its stacks."""
 
-def sequences(
-    prediction: Any, truth: Any, confidence: Any, settings: DepthSettings
-) -> tuple[dict[str, Sources], tuple[str, ...]]:
-    """By name."""
-    several = isinstance(confidence, list | tuple)
-    ours = list(prediction) if several and not is_path(prediction) else [prediction]
-    weights = list(confidence) if several else [] if confidence is None else [confidence]
-    if weights and len(weights) != len(ours):
-        raise UsageError(f"{len(ours)} predictions need as many confidences, not {len(weights)}")
+    def __init__(self, side: Side, settings: DepthSettings, names: tuple[str, ...]) -> None:
+        self.name, self._paths = side.name, side.paths
+        self.stacks = [
+            open_stack(member, settings.truth_shape, names)
+            if isinstance(member, str)
+            else stack_of_array(side.name, member)
+            for member in side.members
+        ]
+        self._starts = [0, *accumulate(stack.count for stack in self.stacks)]
+        if not len(self):
+            raise InputError(side.name, "holds no depth maps")
 
-    def inside(folder: Path) -> Path | None:
-        found = first_match(folder, preset(settings.dataset, "depth").depth or ())
-        return found if found and found.is_dir() else folder if files_in(folder, SUFFIXES) else None
+    def __len__(self) -> int:
+        return self._starts[-1]
 
-    finders = Finder((".npy", ".npz"), inside), Finder((), inside)
-    pairs, warnings = paired_items(ours[0], truth, *finders, settings.subset, "depth maps")
-    if SINGLE in pairs:
-        return {SINGLE: Sources(ours, weights, pairs[SINGLE][1])}, ()
+    def __getitem__(self, row: int) -> Frame:
+        place = bisect_right(self._starts, row) - 1
+        return Frame(self.stacks[place], int(row) - self._starts[place])
 
-    def same_in(folders: list[Any], first: Path) -> list[Path]:
-        return [Path(folder, first.relative_to(ours[0])) for folder in folders]
-
-    named = {n: Sources(same_in(ours, a), same_in(weights, a), b) for n, (a, b) in pairs.items()}
-    return named, warnings
-
-
-def views(sources: Sources, settings: DepthSettings, most_bytes: int) -> list[View]:
-    """Frames pair up in the natural order of their names."""
-    frames = partial(_frames, raw_shape=settings.truth_shape, most_bytes=most_bytes)
-    truths = frames(sources.truth, "truth")
-    if preset(settings.dataset, "depth").half_float:
-        truths = [Frame(f.name, partial(_co3d_depth, f), 2 * f.opening_bytes) for f in truths]
-    layers: list[Sequence[Layer]] = []
-    for position, prediction in enumerate(sources.predictions):
-        name, ours = name_of(prediction, "prediction"), frames(prediction, "prediction")
-        weights = frames(sources.confidences[position], "confidence") if sources.confidences else []
-        if weights and len(weights) != len(ours):
-            raise InputError(name, f"has {len(ours)} frames, but {len(weights)} confidence maps")
-        layer: list[Layer] = list(zip_longest(ours, weights))
-        if weights and len(truths) == 1:  # a stack of predictions of the one frame
-            layers += [[member] for member in layer]
-        elif len(ours) == len(truths) or (settings.padded and len(ours) > len(truths)):
-            layers.append(layer)
-        else:
-            cause = f"has {len(ours)} frames, but the truth has {len(truths)}"
-            advice = "; if the video was padded at its end, add --padded"
-            raise InputError(name, cause + advice if len(ours) > len(truths) else cause)
-    return [View([layer[n] for layer in layers], truth) for n, truth in enumerate(truths)]
-
-
-def _members(source: Any) -> list[Any]:
-    if isinstance(source, list | tuple) and all(is_path(s) or np.ndim(s) >= 2 for s in source):
-        return list(source)
-    if not is_folder(source):
-        return [source]
-    files = files_in(source, SUFFIXES)
-    kinds = {suffix(path) for path in files}
-    # Pictures beside real maps are previews or photographs.
-    kinds = kinds - {".png", ".jpg"} or kinds - {".jpg"} or kinds
-    if len(kinds) > 1:
-        raise InputError(
-            source, f"mixes {' and '.join(sorted(kinds))} files; keep one kind to a folder"
+    def listing(self, numbered: bool = False) -> Listing:
+        """Frames have names if each has a file. If `numbered`, others have their positions."""
+        names = [os.path.basename(path) for path in self._paths]
+        if len(set(names)) == len(names) == len(self) == len(self.stacks):
+            return Listing(self.name, len(self), names)
+        return Listing(
+            self.name, len(self), stated_numbers=np.arange(len(self)) if numbered else None
         )
-    return [path for path in files if suffix(path) in kinds]
 
 
-def _frames(
-    source: Any, role: str, raw_shape: tuple[int, int] | None, most_bytes: int
-) -> list[Frame]:
-    members, frames = _members(source), list[Frame]()
-    for member in members:
-        if not is_path(member):
-            frames += frames_of_array(name_of(member, role), member)
-        elif len(members) > 1 and suffix(member) == ".npz":  # not to unpack them all at once
-            frames.append(Frame(os.fspath(member), partial(open_map, member), npz_bytes(member)))
-        else:
-            frames += frames_of_file(member, raw_shape, most_bytes)
-    if not frames:
-        raise InputError(name_of(source, role), "holds no depth maps")
-    return frames
+@dataclass(frozen=True)
+class _Layer:
+    prediction: Maps
+    confidence: Maps | None
+    rows: Array  # for each true frame that is scored
 
 
-def _co3d_details(path: Any) -> tuple[float, Path | None, Path | None]:
-    """A depth map's scale, annotations and mask, if it lies in CO3D's layout."""
-    sequence = Path(path).absolute().parent.parent
-    annotations = co3d.annotations_of(sequence)
-    for frame in co3d.sequence_frames(sequence) if annotations.is_file() else ():
-        if frame.depth and Path(frame.depth.path).name == Path(path).name:
-            mask = frame.depth.mask_path and sequence.parent.parent / frame.depth.mask_path
-            return frame.depth.scale_adjustment, annotations, mask or None
-    return 1.0, None, None
+class Views:
+    """In the truth's order, or that of `frames`. Each is made when it is asked for."""
+
+    def __init__(self, sources: Sources, settings: DepthSettings) -> None:
+        self._settings, self._layers = settings, list[_Layer]()
+        self.truth = Maps(sources.truth, settings, MAP_NAMES)
+        data = preset(settings.dataset, "depth")
+        self.truth.stacks = [decoded(stack, data) for stack in self.truth.stacks]
+        self._truth_rows = np.zeros(1, np.int64)
+        self.paired_by: PairBy = "index"
+        for position, side in enumerate(sources.predictions):
+            trusted = sources.confidences[position : position + 1]
+            confidence = Maps(trusted[0], settings, CONFIDENCE_NAMES) if trusted else None
+            self._add(Maps(side, settings, MAP_NAMES), confidence)
+        self.prediction = self._layers[0].prediction
+
+    def __len__(self) -> int:
+        return len(self._truth_rows)
+
+    def __getitem__(self, number: int) -> View:
+        layers = []
+        for layer in self._layers:
+            row = layer.rows[number]
+            layers.append(
+                (layer.prediction[row], layer.confidence[row] if layer.confidence else None)
+            )
+        return View(layers, self.truth[self._truth_rows[number]])
+
+    def sides(self) -> Iterator[Maps]:
+        """Those of which a view opens one frame each."""
+        yield self.truth
+        for layer in self._layers:
+            yield from filter(None, (layer.prediction, layer.confidence))
+
+    def replace_stacks(self, change: Callable[[Stack], Stack]) -> None:
+        for side in dict.fromkeys(self.sides()):
+            side.stacks = list(map(change, side.stacks))
+
+    def moved_by_text_order(self) -> dict[int, int]:
+        """If the model may have listed its images as text sorts them: for each view whose
+        prediction would then belong to another, that other view.
+        """
+        estimate, truth = self.prediction.listing(), self.truth.listing()
+        is_open = self._settings.pairing is None and self.paired_by in ("index", "number")
+        if not is_open or truth.text_order() is None or not says_nothing_of(estimate, truth):
+            return {}
+        try:
+            rows = self._rows(self._pairing(estimate, truth, "text-order"))
+        except InputError:
+            return {}
+        rivals = {row: view for view, row in enumerate(rows.tolist())}
+        moves = ((v, rivals.get(row, v)) for v, row in enumerate(self._layers[0].rows.tolist()))
+        return {view: other for view, other in moves if other != view}
+
+    def _add(self, prediction: Maps, confidence: Maps | None) -> None:
+        if confidence and len(confidence) != len(prediction):
+            cause = f"has {len(prediction)} frames, but {len(confidence)} confidence maps"
+            raise InputError(prediction.name, cause)
+        if confidence and len(self.truth) == 1:  # a stack of predictions of the one frame
+            rows = np.arange(len(prediction))[:, None]
+            self._layers += [_Layer(prediction, confidence, row) for row in rows]
+            return
+        by = self._settings.pairing
+        estimate, truth = prediction.listing(by == "number"), self.truth.listing()
+        _refuse_unnumbered(estimate, truth, self._settings)
+        pairing = self._pairing(estimate, truth, by)
+        if len(pairing.missing):
+            names = [os.path.basename(self.truth[row].name) for row in pairing.missing]
+            advice = _advice(pairing, estimate.count == len(pairing.asked))
+            raise InputError(prediction.name, f"has no prediction for {listing(names)}; {advice}")
+        self._truth_rows, self.paired_by = pairing.asked, pairing.by
+        self._layers.append(_Layer(prediction, confidence, self._rows(pairing)))
+
+    def _pairing(self, estimate: Listing, truth: Listing, by: PairBy | None) -> Pairing:
+        return pair_frames(estimate, truth, self._settings.frames, by, padded=self._settings.padded)
+
+    def _rows(self, pairing: Pairing) -> Array:
+        rows = np.zeros(len(self.truth), np.int64)
+        rows[pairing.truth_rows] = pairing.estimate_rows
+        return rows[pairing.asked]
 
 
-def _co3d_depth(frame: Frame) -> Map:
-    stored = frame.open().rows()
-    if stored.dtype != np.uint16:
-        raise InputError(frame.name, "is not CO3D's 16-bit PNG")
-    scale, _, mask = _co3d_details(frame.name)
-    depth = stored.view(np.float16) * np.float32(scale)
-    if mask:
-        valid = read_png(mask)
-        if valid.shape != depth.shape:
-            raise InputError(mask, f"differs in size from {frame.name}")
-        depth[valid == 0] = 0
-    return Map(frame.name, depth)
+def _refuse_unnumbered(estimate: Listing, truth: Listing, settings: DepthSettings) -> None:
+    """A stack that is longer than its truth, as on KITTI, whose truth starts at frame 5."""
+    if estimate.names or settings.pairing or settings.padded or settings.frames is not None:
+        return
+    if truth.numbers is None or truth.numbers.min() <= 1:
+        return
+    if estimate.count > truth.numbers.max():
+        raise InputError(
+            estimate.source,
+            f"has {estimate.count:,} frames, and {truth.source} has {truth.count:,} from number "
+            f"{truth.numbers.min()}; if the prediction starts at number 0, give --pairing number",
+        )
+
+
+def _advice(pairing: Pairing, is_as_long: bool) -> str:
+    rows = np.unique(pairing.truth_rows)
+    steps = set(np.diff(rows).tolist()) or {1}
+    chosen = f"{rows[0]}:{rows[-1] + 1}" + f":{min(steps)}" * (steps != {1})
+    advice = "to score only the others, " + (
+        f"give --frames {chosen}" if len(steps) == 1 else "list them in --frames"
+    )
+    return advice + "; or if its frames are the truth's, one for one, --pairing index" * is_as_long

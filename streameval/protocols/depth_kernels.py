@@ -31,16 +31,28 @@ _SMALLEST_DEPTH = 1e-5  # for ratios and logarithms
 
 @kernel
 def pair_up(
-    prediction: Array, truth: Array, low: Any, high: Any, invert: bool, x: Array, g: Array
+    prediction: Array,
+    truth: Array,
+    low: Any,
+    high: Any,
+    invert: bool,
+    sparse: bool,
+    x: Array,
+    g: Array,
 ) -> tuple[int, int]:
-    """Keep the pixels that have both. Returns their number, and that of pixels with truth."""
+    """Keep the pixels that are scored. Returns their number, and that of pixels with truth.
+
+    A prediction that is not finite in the space of the fit is left out if `sparse`, and else 0.
+    """
     paired = known = 0
     for pixel in range(len(truth)):
         value = np.float32(1) / prediction[pixel] if invert else prediction[pixel]
-        x[np.uint64(paired)], g[np.uint64(paired)] = value, truth[pixel]
+        is_finite = abs(value) < np.inf
+        x[np.uint64(paired)] = value if is_finite else np.float32(0)
+        g[np.uint64(paired)] = truth[pixel]
         has_truth = (truth[pixel] > low) & (truth[pixel] < high)
         known += has_truth
-        paired += has_truth & (abs(value) < np.inf)
+        paired += has_truth & (is_finite | (not sparse))
     for spare in range(paired, paired + LANES):
         x[spare] = g[spare] = 1
     return paired, known
@@ -55,13 +67,13 @@ def _pixels(x: Array, g: Array, start: int, count: int) -> tuple[Lanes, Lanes, L
 
 @kernel
 def moments(x: Array, g: Array, count: int, inverse: bool, centre: float, sums: Array) -> None:
-    """Of `x - centre` and `y`, the truth or its inverse: Σx, Σy, Σx², Σxy, Σy² and Σ|x|."""
-    a = b = c = d = e = f = repeat(0.0)
+    """Of `x - centre` and `y`, the truth or its inverse: Σx, Σy, Σx², Σxy and Σ|x|."""
+    a = b = c = d = e = repeat(0.0)
     for start in range(0, count, LANES):
         p, y, real = _pixels(x, g, start, count)
         p, y = (p - centre) * real, (1 / y if inverse else y) * real
-        a, b, c, d, e, f = a + p, b + y, c + p * p, d + p * y, e + y * y, f + magnitude(p)
-    for row, total in enumerate((a, b, c, d, e, f)):
+        a, b, c, d, e = a + p, b + y, c + p * p, d + p * y, e + magnitude(p)
+    for row, total in enumerate((a, b, c, d, e)):
         store(sums[row], 0, total)
 
 
@@ -105,7 +117,8 @@ def align(x: Array, fit: Array, inverse: bool, depths: Array) -> None:
     for pixel in range(len(x)):
         value = scale * x[pixel] + shift
         if inverse:
-            value = np.float32(1) / (least if value < least else value)
+            value = least if value < least else value
+            value = np.float32(1) / value if value else value
         depths[pixel] = low if value < low else high if value > high else value
 
 

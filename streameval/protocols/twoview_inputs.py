@@ -16,12 +16,14 @@ from streameval.errors import InputError
 from streameval.formats.binary import numeric
 from streameval.formats.files import files_in, suffix
 from streameval.formats.images import read_png
-from streameval.formats.maps import Map, open_map
+from streameval.formats.map_arrays import MAP_NAMES, stack_of_array
+from streameval.formats.maps import only_map, open_map, open_stack
 from streameval.protocols.twoview_settings import TwoviewSettings
 from streameval.results import is_path, name_of
 
 VISIBLE, OCCLUDED = 255, 128
 _SUFFIXES = (".pfm", ".npy", ".npz", ".png")
+_ARRAY_NAMES = tuple(dict.fromkeys(("disparity", "disp", *MAP_NAMES)))
 _KITTI_SCALE = 256
 
 
@@ -72,7 +74,9 @@ def read_pair(estimate: Any, truth: Any, mask: Any) -> tuple[Array, Array, Array
 def read_disparity(source: Any, role: str) -> Array:
     """float32, and not finite where there is no value."""
     name = name_of(source, role)
-    stored = open_map(source) if is_path(source) else Map(name, numeric(source, name))
+    stored = only_map(
+        open_stack(source, names=_ARRAY_NAMES) if is_path(source) else stack_of_array(name, source)
+    )
     if stored.has_points:
         raise InputError(name, "has three channels; a disparity map has one")
     values = stored.rows()

@@ -1,0 +1,52 @@
+"""A data set's own encoding and masks, applied to its depth maps."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from streameval.aliases import Array, FilePath
+from streameval.datasets.presets import Preset
+from streameval.errors import InputError
+from streameval.formats.co3d_depth import co3d_depth, co3d_details
+from streameval.formats.images import png_size, read_png
+from streameval.formats.map_stack import Map, Stack
+
+
+def decoded(stack: Stack, data: Preset) -> Stack:
+    """Its maps as depth, in the data set's units, and 0 where it masks them."""
+    mask = _mask_of(stack.name, data)
+    if not mask and not data.half_float:
+        return stack
+
+    def open_decoded(number: int) -> Map:
+        stored = stack.open(number)
+        depth = co3d_depth(stored) if data.half_float else stored.rows()
+        return Map(stored.name, np.where(_valid(mask, stored), depth, 0) if mask else depth)
+
+    held = 12 * stack.shape[0] * stack.shape[1] + (png_size(mask)[1] if mask else 0)
+    return replace(stack, open=open_decoded, opening_bytes=stack.opening_bytes + held)
+
+
+def side_files(path: FilePath, data: Preset) -> list[Path]:
+    """What else is read for a depth map."""
+    annotations = co3d_details(path).annotations if data.half_float else None
+    return [extra for extra in (annotations, _mask_of(path, data)) if extra]
+
+
+def _mask_of(path: FilePath, data: Preset) -> Path | None:
+    if data.half_float:
+        return co3d_details(path).mask
+    if data.masks and (folder := Path(path).absolute().parent.parent / data.masks).is_dir():
+        return folder / f"{Path(path).stem}.png" if Path(path).is_file() else None
+    return None
+
+
+def _valid(mask: Path, depth: Map) -> Array:
+    """A mask may be the same picture at another size, as DTU's are."""
+    values = read_png(mask)
+    (height, width), (rows, columns) = values.shape, depth.shape
+    if abs(height * columns / (width * rows) - 1) > 0.01:
+        raise InputError(mask, f"differs in shape from {depth.name}")
+    valid = values > values.max() // 2
+    return valid[np.arange(rows) * height // rows][:, np.arange(columns) * width // columns]

@@ -1,0 +1,85 @@
+"""What every format of depth or disparity is read as: a stack of one or more maps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError
+from streameval.formats.binary import numeric
+
+
+@dataclass(frozen=True)
+class Map:
+    """One channel. `values` is an array in memory or on disk; of a point map, it has all three."""
+
+    name: str
+    values: Any
+    upside_down: bool = False
+    camera_from_world: Array | None = None  # 3×4, for points in the world's frame
+
+    def __post_init__(self) -> None:
+        shape = numeric(self.values, self.name).shape
+        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)) or not all(shape):
+            raise InputError(self.name, f"has shape {shape}; expected (height, width)")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[:2]
+
+    @property
+    def has_points(self) -> bool:
+        return self.values.shape[2:] == (3,)
+
+    def stored_rows(self, start: int, stop: int) -> Array:
+        """With every channel, counted from the top."""
+        if self.upside_down:
+            return self.values[self.shape[0] - stop : self.shape[0] - start][::-1]
+        return self.values[start:stop]
+
+    def rows(self, start: int = 0, stop: int | None = None) -> Array:
+        """The values, or the points' z in the camera's frame."""
+        rows = self.stored_rows(start, self.shape[0] if stop is None else stop)
+        if self.has_points and _are_unit_vectors(rows[len(rows) // 2, :: 1 + self.shape[1] // 999]):
+            raise InputError(self.name, "is a normal map, not a depth map")
+        if self.camera_from_world is None:
+            return rows[..., -1] if rows.ndim == 3 else rows
+        axis, offset = self.camera_from_world[2, :3], self.camera_from_world[2, 3]
+        with np.errstate(invalid="ignore", over="ignore"):
+            depth = np.einsum("hwc,c->hw", rows, axis) + offset
+        return np.where(rows.any(axis=-1), depth, 0)  # models write a masked point as zeros
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """The maps of one file or array, none of them open yet."""
+
+    name: str
+    shape: tuple[int, int]  # of each map
+    open: Callable[[int], Map]
+    count: int = 1
+    opening_bytes: int = 0  # what an open map holds
+    is_inverse: bool = False  # the file says that it holds disparity
+
+
+class Frame(NamedTuple):
+    """A map that is not open yet."""
+
+    stack: Stack
+    number: int
+
+    @property
+    def name(self) -> str:
+        return self.stack.name if self.stack.count == 1 else f"{self.stack.name}[{self.number}]"
+
+    def open(self) -> Map:
+        return self.stack.open(self.number)
+
+
+def _are_unit_vectors(points: Array) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        lengths = np.linalg.norm(points.astype(np.float64), axis=-1)
+    lengths = lengths[np.isfinite(lengths) & (lengths > 0)]
+    return len(lengths) > 3 and bool((np.abs(lengths - 1) < 1e-3).all())
