@@ -98,3 +98,24 @@ def test_wrong_sizes_and_swapped_files(tmp_path):
     assert_refused(run("ETH3DTwoViewEvaluation", estimate, truth, truth), 1, "PNG")
     estimate.write_bytes(pfm_bytes(TRUTH[:, :4]))
     assert_refused(run("ETH3DTwoViewEvaluation", estimate, truth, mask), 2, "4×2", "6×2")
+
+
+def test_every_figure_by_hand():
+    truth = np.full((1, 250), 10.0)
+    estimate = truth + np.r_[np.arange(200) / 32, [np.nan] * 50]
+    result = evaluate_twoview(estimate, truth, np.arange(250)[None] < 200)
+    assert (result.all.coverage, result.non_occluded.coverage, result.covered()) == (0.8, 1, 0.8)
+    assert not result.penalises_gaps()
+    for errors in result.all, result.non_occluded:
+        bad = errors.bad_0_5, errors.bad_1_0, errors.bad_2_0, errors.bad_4_0
+        assert bad == (183 / 200, 167 / 200, 135 / 200, 71 / 200)
+        quantiles = errors.a50, errors.a90, errors.a95, errors.a99
+        assert quantiles == (100 / 32, 180 / 32, 190 / 32, 198 / 32)
+        assert errors.avgerr == 99.5 / 32
+        assert errors.rms == pytest.approx(np.sqrt(199 * 399 / 6) / 32)
+
+
+def test_a_models_batch_and_channel_axes(tmp_path):
+    np.savez(tmp_path / "a.npz", depth=1 / TRUTH, disparity=ESTIMATE[None, None])
+    expected = evaluate_twoview(ESTIMATE, TRUTH).all
+    assert evaluate_twoview(tmp_path / "a.npz", TRUTH[None]).all == expected

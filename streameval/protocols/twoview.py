@@ -17,10 +17,12 @@ from streameval.datasets.folders import (
     paths_among,
 )
 from streameval.engine.workers import Workers
+from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.protocols.previews import error_map, thumbnail_step
 from streameval.protocols.twoview_inputs import VISIBLE, find_pairs, read_pair
 from streameval.protocols.twoview_pictures import THRESHOLDS, write_pictures
+from streameval.protocols.twoview_rivals import misreadings
 from streameval.protocols.twoview_settings import TwoviewSettings
 from streameval.results import Metric, Record, Result, Scores, mean_scores, name_of
 
@@ -71,6 +73,14 @@ class TwoviewResult(Result, frozen=True, kw_only=True, tag="twoview"):
             for name in Errors.__struct_fields__
         }
 
+    def covered(self) -> float:
+        """The lesser of the two regions' coverage, since tables rank by either."""
+        regions = filter(None, (self.non_occluded, self.all))
+        return min((region.coverage for region in regions), default=0.0)
+
+    def penalises_gaps(self) -> bool:
+        return False
+
     def falls_short(self) -> bool:
         return self.all is None or self.all.coverage < _LEAST_COVERAGE[self.settings.min_coverage]
 
@@ -105,13 +115,15 @@ def evaluate_twoview(
         draw = partial(write_pictures, outputs, Path(pictures or "", name), error_pictures)
         return _score(pairs[name], settings, draw if pictures else None, preview)
 
-    with Outputs(paths_among(pairs.values())) as outputs:
+    files = paths_among(pairs.values())
+    with Outputs(files) as outputs, unchanged(files):
         if SINGLE in pairs:
             return score(SINGLE).announced()
         from streameval.engine.limits import thread_count
 
         with closing(Workers(thread_count(threads))) as workers:
             items = dict(zip(pairs, workers.each(score, pairs), strict=True))
+    warnings += tuple(text for item in items.values() for text in item.warnings)
     if short := [name for name, item in items.items() if item.falls_short()]:
         warnings += (f"there is no mean, because of too little coverage in {listing(short)}",)
     means = TwoviewResult.mean(list(items.values()))
@@ -147,6 +159,7 @@ def _score(
     roles = zip(("estimate", "truth", "mask"), inputs, strict=True)
     return TwoviewResult(
         inputs={role: name_of(source, role) for role, source in roles if source is not None},
+        warnings=misreadings(name_of(inputs[0], "estimate"), ours, theirs),
         preview=picture,
         non_occluded=None if mask is None else _errors(errors[known & (mask == VISIBLE)]),
         all=_errors(errors[known]),
