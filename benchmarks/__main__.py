@@ -53,6 +53,9 @@ def measure(case: Case, data: Path, runs: int) -> dict[str, dict[str, float]]:
         make = [sys.executable, "-m", "benchmarks.inputs", folder, *case.inputs]
         subprocess.run(make, cwd=ROOT, check=True)
     warm_up = run_once(case.contenders[0], folder)
+    if not warm_up.scores:  # then the contenders do different jobs, perhaps with other kernels
+        for contender in case.contenders[1:]:
+            run_once(contender, folder)
     timed: dict[str, list[Run]] = {contender.name: [] for contender in case.contenders}
     for _ in range(runs):
         for contender in case.contenders:

@@ -1,4 +1,4 @@
-"""What is timed. Within a case, every contender must give the same scores."""
+"""What is timed. Within a case, all contenders that give scores must give the same."""
 
 import json
 import re
@@ -78,7 +78,7 @@ def _labelled(*labels: str) -> Callable[[str], list[float]]:
 
 
 def all_cases(peers: Peers, seed: str) -> Iterator[Case]:
-    clouds = _multiview, _error_clouds, _hard_shapes, _distance, _readers
+    clouds = _multiview, _error_clouds, _hard_shapes, _growth, _distance, _readers
     for cases in *clouds, _twoview, _depth, _pose, _slam, _batches:
         yield from cases(peers, seed)
     yield Case("help", ["nothing"], [Contender("--help", ["streameval", "--help"], lambda _: [])])
@@ -144,6 +144,22 @@ def _hard_shapes(_: Peers, seed: str) -> Iterator[Case]:
     }
     for name, option in options.items():
         yield Case(f"hard: {name}", ["scene", "office", "1", seed], both(option), closeness=0)
+
+
+def _growth(_: Peers, seed: str) -> Iterator[Case]:
+    """The first contender is clean input of the same size, so the ratios are costs per point."""
+    invalid = ["at_the_scanner", "around_the_scanner", "at_1e20", "at_flt_max"]
+    kinds = {
+        "multiview": ("multiview {0}.ply scan_alignment.mlp", invalid),
+        "distance": ("distance {0}.npy {0}_truth.npy", ["copies_in_a_sphere", "tilted_planes"]),
+        "backdrop": ("distance {0}.ply truth.npy --crop-box=-1,-1,-1,17,17,1", ["backdrop"]),
+        "e57": ("distance points.npy {0}.e57", ["400_scans"]),
+    }
+    for millions in 1, 10:
+        for kind, (words, names) in kinds.items():
+            contenders = [ours(name, words.format(name), "") for name in ["clean", *names]]
+            inputs = ["growth", kind, str(millions * 10**6), seed]
+            yield Case(f"growth: {kind}, {millions} M points", inputs, contenders)
 
 
 def _distance(peers: Peers, seed: str) -> Iterator[Case]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks import shapes
 from streameval.datasets.eth3d import SPLITS
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
 from streameval.formats.maps import pfm_bytes
@@ -49,6 +50,10 @@ def shape(name: str, seed: str) -> None:
     }
     write_scans(folder, scans)
     write_cloud(folder / "fused.ply", changed.get(name, lambda: [points])())
+
+
+def growth(kind: str, count: str, seed: str) -> None:
+    getattr(shapes, kind)(folder, int(count), np.random.default_rng(int(seed)))
 
 
 def _statue(random: np.random.Generator, noise: float) -> np.ndarray:

@@ -5,7 +5,7 @@ import pytest
 
 from streameval import InputError, evaluate_distance, evaluate_multiview
 from streameval.geometry.rotations import about_axis, matrices_from_quaternions
-from streameval.geometry.transforms import transformed, translation
+from streameval.geometry.transforms import transformed, translation, umeyama
 
 
 def similarity(scale, rotation, offset):
@@ -113,3 +113,11 @@ def test_a_merely_poor_reconstruction_gets_no_diagnosis(office, spoil):
         spoil(office.points, np.random.default_rng(0)), office.scans, tolerances=[0.005]
     )
     assert result.f1[0] < 0.1 and result.warnings == ()
+
+
+@pytest.mark.parametrize(("with_scale", "scale"), [(False, 1), (True, 6 / 7)])
+def test_a_mirror_image_is_fitted_by_a_rotation(with_scale, scale):
+    """The best one gives up the thinnest axis: the scale is (9 + 4 - 1) / (9 + 4 + 1)."""
+    points = np.r_[np.diag([3.0, 2, 1]), -np.diag([3.0, 2, 1])]
+    fit = umeyama(points, points * [1, 1, -1], with_scale)
+    assert fit == pytest.approx(np.diag([scale, scale, scale, 1]))

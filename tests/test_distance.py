@@ -172,3 +172,50 @@ def test_tanks_and_temples_against_the_current_folder(room, monkeypatch):
     expected = evaluate_distance(room.cloud, room.folder, **options).fscore
     monkeypatch.chdir(room.folder)
     assert evaluate_distance(room.cloud, ".", **options).fscore == expected
+
+
+def test_every_figure_worked_out_by_hand():
+    """The distances are 0, 1, ..., 100 one way, and 0 and 300 the other."""
+    ours = np.outer(np.arange(101), [1, 0, 0])
+    result = evaluate_distance(ours, [[0, 0, 0], [0, 300, 0]], tolerances=[9, 300])
+    there, back = result.reconstruction_to_truth, result.truth_to_reconstruction
+    assert (there.points, there.within, back.points, back.within) == (101, (10, 101), 2, (1, 2))
+    for found, expected in [
+        (there, [50, 50, 3350**0.5, 90, 95, 99, 100]),
+        (back, [150, 150, 45_000**0.5, 270, 285, 297, 300]),
+    ]:
+        figures = [found.mean, found.median, found.rmse, found.p90, found.p95, found.p99, found.max]
+        assert figures == pytest.approx(expected, 1e-14)
+    assert (result.precision, result.recall) == ((10 / 101, 1), (0.5, 1))
+    assert result.fscore == pytest.approx((20 / 121, 1), 1e-14)
+    assert (result.chamfer, result.hausdorff, result.normal_consistency) == (100, 300, None)
+    assert evaluate_distance([[0, 0, 0], [0, 300, 0]], ours).hausdorff == 300
+
+
+def test_normal_consistency_is_the_mean_of_both_directions():
+    """The truth has the same floor, and as many points on a far wall."""
+    u, v = np.random.default_rng(0).random((2, 100))
+    floor, wall = np.c_[u, v, 0 * u], np.c_[0 * u + 50, u, v]
+    result = evaluate_distance(floor, np.r_[floor, wall], normals=True)
+    assert result.reconstruction_to_truth.normal_consistency == pytest.approx(1)
+    assert result.truth_to_reconstruction.normal_consistency == pytest.approx(0.5)
+    assert result.normal_consistency == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(
+    ("scene", "tau"),
+    [
+        ("Barn", 0.01),
+        ("Caterpillar", 0.005),
+        ("Church", 0.025),
+        ("Courthouse", 0.025),
+        ("Ignatius", 0.003),
+        ("Meetingroom", 0.01),
+        ("Truck", 0.005),
+    ],
+)
+def test_each_tanks_and_temples_scene_has_its_threshold(scene, tau, tmp_path):
+    np.save(tmp_path / f"{scene}.npy", [[0.0, 0, 0], [1, 0, 0], [2, 0, 0], [3, 0, 0]])
+    ours = [[0, 0, 0.99 * tau], [1, 0, 1.01 * tau]]
+    result = evaluate_distance(ours, tmp_path / f"{scene}.npy", protocol="tanks-and-temples")
+    assert (result.tolerances, result.precision, result.recall) == ((tau,), (0.5,), (0.25,))

@@ -236,3 +236,30 @@ def test_error_clouds_show_each_point_in_input_order(room, resize, tmp_path, are
 def test_bad_options_are_named(options, message):
     with pytest.raises(UsageError, match=message):
         evaluate_multiview(WALL, [(WALL, AT_ORIGIN)], **options)
+
+
+def test_every_figure_worked_out_by_hand():
+    """Five beams. The first two end in one voxel of both grids, where their points are too."""
+    ends = np.array([[4.2, 0.1, 0.1], [4.2, 0.3, 0.1], [0, 4.2, 0], [0, 0, 4.2], [-4.2, 0, 0]])
+    points = [
+        ends[0],
+        ends[1],
+        ends[2] * (1 - 0.05 / 4.2),  # in front: inaccurate, then accurate
+        ends[3] * (1 + 0.05 / 4.2),  # behind: unobserved, then accurate
+        ends[4] / 2,  # always inaccurate
+        [0, -2, 0],  # in no beam
+    ]
+    result = evaluate_multiview(points, [(ends, np.eye(4))], tolerances=[0.01, 0.1], voxel_size=1)
+    assert (result.accurate_points, result.inaccurate_points) == ((2, 4), (2, 1))
+    assert (result.unobserved_points, result.complete_points) == ((2, 1), (2, 4))
+    expected = {
+        "accuracy": (1 / 3, 3 / 4),
+        "completeness": (1 / 4, 3 / 4),
+        "f1": (2 / 7, 3 / 4),
+        "point_accuracy": (2 / 4, 4 / 5),
+        "point_completeness": (2 / 5, 4 / 5),
+        "point_f1": (4 / 9, 4 / 5),
+    }
+    for name, values in expected.items():
+        assert getattr(result, name) == pytest.approx(values, 1e-6), name
+    assert (result.reconstruction.points, result.truth.points) == (6, 5)
