@@ -10,7 +10,6 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from streameval import run_batch
-from streameval.report.leaderboard import Leaderboard
 from tests.conftest import assert_refused, run
 from tests.writers import trajectory_pair
 
@@ -104,15 +103,6 @@ def test_a_report_replaces_no_foreign_page_and_no_result(awkward, tmp_path):
     (results / "report.html").write_text("mine")
     assert_refused(run("report", results), 1, "not written by streameval")
     assert_refused(run("demo", results), 1, "not empty")
-
-
-def test_result_files_of_format_1_open_whole():
-    for folder in sorted((ROOT / "tests/data/format-1").iterdir()):
-        board, (path,) = Leaderboard.read(folder), folder.glob("*/*.json")
-        stored = json.loads(path.read_text())["result"]
-        loaded = json.loads(board.results["method", "scene"].to_json())
-        assert {key: loaded[key] for key in stored} == stored and stored["command"] == folder.name
-    assert folder.name == "twoview"
 
 
 def test_the_commands_in_the_readme_and_the_demo_run(demo):

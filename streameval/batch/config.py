@@ -20,11 +20,11 @@ from streameval.formats.files import read_toml
 from streameval.protocols.registry import PROTOCOLS, Protocol
 from streameval.report.leaderboard import ALL
 from streameval.report.result_files import file_name
+from streameval.report.rules import SCENE_INPUTS, differences, stated_rules
 from streameval.settings import checked
 
 Count = Annotated[int, Meta(ge=1)]
 Word = Annotated[str, Meta(pattern=r"\A[\w.,:@/-]+\Z")]  # goes into a job script as it is
-_SCENE_INPUTS = ("truth", "mask", "image_list")
 
 
 class Method(msgspec.Struct, frozen=True):
@@ -62,6 +62,7 @@ class _File(msgspec.Struct, frozen=True):
     settings: dict[str, Any] = {}
     overrides: dict[str, dict[str, Any]] = {}
     baseline: str | None = None
+    min_coverage: Annotated[float, Meta(ge=0, le=1)] | None = None
     results: str = "results"
     memory: str | int | None = None
     threads: Count | None = None
@@ -103,13 +104,13 @@ class Config:
 
         folder = self.path.absolute().parent
         # A name such as "/x" or "~" must not take the path elsewhere: the template alone decides.
-        anchored = str(folder / Path(template.replace("\\", "/")).expanduser())
-        start = len(str(folder)) if anchored.startswith(f"{folder}/") else 0
+        anchored = (folder / Path(template.replace("\\", "/")).expanduser()).as_posix()
+        start = len(folder.as_posix()) if anchored.startswith(f"{folder.as_posix()}/") else 0
         return Path(anchored[:start] + re.sub(r"\{(\w*)\}", fill, anchored[start:]))
 
     def inputs(self, method: str, scene: str) -> list[Path]:
         """The thing scored, the truth, and the protocol's third input if it is given."""
-        stated = {name: getattr(self.file, name) for name in _SCENE_INPUTS}
+        stated = {name: getattr(self.file, name) for name in SCENE_INPUTS}
         stated |= self.file.overrides.get(scene, {})
         stated["confidence"] = self.methods[method].confidence
         templates = [self.methods[method].path, stated["truth"] or self._split_truth(scene)]
@@ -118,12 +119,27 @@ class Config:
 
     def options(self, method: str, scene: str) -> dict[str, Any]:
         """The config's settings, then the method's, then the scene's."""
+        return self._options(self.methods[method].settings, method, scene)
+
+    def own_rules(self, method: str, scene: str) -> list[str]:
+        """The rules that the method's settings change."""
+        kind, stated = self.protocol.settings, self.methods[method].settings
+        if not stated:
+            return []
+        own = stated_rules(kind.resolve(self.options(method, scene)))
+        reading = {name: stated[name] for name in stated if name not in own and name != "units"}
+        try:
+            usual = stated_rules(kind.resolve(self._options(reading, method, scene)))
+        except UsageError:  # the config's settings make sense only with the method's
+            return [name for name in stated if name not in reading]
+        return differences(own, usual)
+
+    def _options(self, stated: dict[str, Any], method: str, scene: str) -> dict[str, Any]:
         overrides = self.file.overrides.get(scene, {})
-        own = {name: value for name, value in overrides.items() if name not in _SCENE_INPUTS}
-        options = self.file.settings | self.methods[method].settings | own
-        for name in self.protocol.settings.marked("path"):
-            if isinstance(options.get(name), str):
-                options[name] = str(self.located(options[name], method=method, scene=scene))
+        own = {name: value for name, value in overrides.items() if name not in SCENE_INPUTS}
+        options = self.file.settings | stated | own
+        for name, path in self.protocol.settings.paths_among(options).items():
+            options[name] = str(self.located(path, method=method, scene=scene))
         return options
 
     def limits(

@@ -19,6 +19,7 @@ from streameval.errors import InputError, StreamevalError, UsageError
 from streameval.formats.files import read_text
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report.result_files import Cost, JobFile
+from streameval.report.rules import file_identities, relative_path
 from streameval.version import __version__
 
 _SECONDS = r"(\d+(?:\.\d*|,\d{1,2}|,\d{4,})?(?:e[+-]?\d\d?)?)"  # 1,234 could be either
@@ -34,6 +35,7 @@ class Job:
     options: dict[str, Any]
     fingerprint: str  # of all that affects the score
     input_bytes: int
+    folder: str  # the config's
 
     def failed(self, cause: str) -> JobFile:
         return JobFile(
@@ -53,7 +55,7 @@ def plan_jobs(config: Config) -> list[Job]:
             missing[path] = None
             return path, 0, 0
         # Relative, so that results survive when the whole folder moves.
-        return os.path.relpath(path, config.path.parent), status.st_size, status.st_mtime_ns
+        return relative_path(path, str(config.path.parent)), status.st_size, status.st_mtime_ns
 
     for method, scene in pairs_of(config):
         try:
@@ -70,11 +72,12 @@ def _job(config: Config, method: str, scene: str, stamp: Callable[[str], _Stamp]
     inputs = list(map(str, config.inputs(method, scene)))
     settings = config.protocol.settings.resolve(options)
     stamps = [stamp(path) for path in _files_read(config, inputs, settings)]
-    paths = {name: getattr(settings, name) for name in settings.marked("path")}
-    relative = {name: stamp(path)[0] for name, path in paths.items() if isinstance(path, str)}
+    paths = settings.paths_among(msgspec.structs.asdict(settings))
+    relative = {name: stamp(path)[0] for name, path in paths.items()}
     identity = [__version__, protocol, settings.changed(**relative), ascii(stamps)]
     fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
-    return Job(protocol, method, scene, inputs, options, fingerprint, sum(s[1] for s in stamps))
+    size, folder = sum(size for _, size, _ in stamps), str(config.path.absolute().parent)
+    return Job(protocol, method, scene, inputs, options, fingerprint, size, folder)
 
 
 def pairs_of(config: Config) -> list[tuple[str, str]]:
@@ -103,11 +106,18 @@ def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile
             *job.inputs, preview=True, **job.options, **(limits if protocol.streams else {})
         )
         encoded = msgspec.Raw(result.to_json().encode())
+        identities = file_identities(result, job.folder)
     except StreamevalError as error:
         return job.failed(str(error))
     except Exception as error:  # one job's fault must not end the others
         return job.failed(f"{type(error).__name__}: {error}")
-    return JobFile(method=job.method, scene=job.scene, fingerprint=job.fingerprint, result=encoded)
+    return JobFile(
+        method=job.method,
+        scene=job.scene,
+        fingerprint=job.fingerprint,
+        identities=identities,
+        result=encoded,
+    )
 
 
 def runtime_file(config: Config, method: str, scene: str) -> Path:

@@ -17,6 +17,7 @@ from streameval.engine.budget import Memory
 from streameval.errors import InputError, UsageError
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report import result_files as files
+from streameval.report.leaderboard import Leaderboard
 from streameval.report.result_files import Cost, Entry, JobFile, Manifest
 from streameval.results import Progress, Record, Result
 from streameval.version import __version__
@@ -32,9 +33,14 @@ class Outcome(Record, frozen=True, kw_only=True):
 
 
 class BatchResult(Record, frozen=True, kw_only=True):
+    """`ranking`, `notes` and `warnings` are the report's; a shard or a dry run has none."""
+
     protocol: str
     results: str  # the folder
     jobs: tuple[Outcome, ...]
+    ranking: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     version: str = __version__
 
     @property
@@ -78,18 +84,29 @@ def run_batch(
     if not dry_run:
         files.save(batch.results / files.MANIFEST, manifest)
     if pending and not dry_run:
+        said = set[str]()
         with closing(_execute(batch, pending, memory, threads, scratch, shard is None)) as finished:
             for number, file in enumerate(finished, 1):
                 key = file.method, file.scene
-                status = "scored" if file.error is None else "failed"
-                files.save(Path(outcomes[key].path), file)
-                outcomes[key] = replace(outcomes[key], status=status, error=file.error)
-                _announce(file)
+                outcomes[key] = _recorded(outcomes[key], file)
+                _announce(file, said)
                 if progress:
                     progress(f"{number} of {len(pending)} jobs", number / len(pending))
-    return BatchResult(
+    result = BatchResult(
         protocol=batch.protocol.name, results=str(batch.results), jobs=tuple(outcomes.values())
     )
+    return result if dry_run or shard else _with_ranking(result)
+
+
+def _recorded(outcome: Outcome, file: JobFile) -> Outcome:
+    files.save(Path(outcome.path), file)
+    return replace(outcome, status="scored" if file.error is None else "failed", error=file.error)
+
+
+def _with_ranking(result: BatchResult) -> BatchResult:
+    board = Leaderboard.read(result.results)
+    notes, warnings = tuple(board.notes), tuple(board.warnings)
+    return replace(result, ranking=tuple(board.ranking), notes=notes, warnings=warnings)
 
 
 def _outcome_so_far(batch: Config, job: Job) -> Outcome:
@@ -122,12 +139,15 @@ def _manifest(batch: Config, jobs: list[Job]) -> Manifest:
             if batch.methods[job.method].runtime:
                 raise
             cost = Cost()  # a text file that only happens to lie beside the estimate
-        entries[job.method][job.scene] = Entry(job.fingerprint, cost)
+        entries[job.method][job.scene] = Entry(
+            job.fingerprint, cost, batch.own_rules(job.method, job.scene)
+        )
     return Manifest(
         protocol=batch.protocol.name,
         scenes=batch.scenes,
         groups=batch.groups,
         baseline=batch.file.baseline,
+        min_coverage=batch.file.min_coverage,
         jobs=entries,
     )
 
@@ -151,10 +171,12 @@ def _execute(
         yield from run_locally(jobs, memory, threads, folder)
 
 
-def _announce(file: JobFile) -> None:
+def _announce(file: JobFile, said: set[str]) -> None:
     log, job = logging.getLogger("streameval"), f"{file.method} on {file.scene}"
     if file.error is not None:
         log.error(f"{job}: {file.error}")
-    else:
-        for warning in msgspec.json.decode(file.result, type=_Warnings).warnings:
+        return
+    for warning in msgspec.json.decode(file.result, type=_Warnings).warnings:
+        if warning not in said:
+            said.add(warning)
             log.warning(f"{job}: {warning}")

@@ -1,6 +1,7 @@
 """`streameval report`"""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,18 +53,26 @@ def command(
         for kind, path in paths.items():
             if path:
                 outputs.write(path, writers[kind]().encode())
-    for note in board.notes:
-        say(note, "warning")
+    say_notes(board.notes + board.warnings, as_json)
     if as_json:
         whole = {
             "protocol": board.protocol,
+            "ranking": board.ranking,
             "scores": list(tables.records(board)),
             "notes": board.notes,
+            "warnings": board.warnings,
         }
         print(json_text(whole | {"page": paths["html"]}))
     else:
         print(tables.as_text(shown[0]))
         print(f"\nreport: {tables.printable(paths['html'] or '')}")
+
+
+def say_notes(notes: Iterable[str], as_json: bool) -> None:
+    """On stderr, unless the table that carries them is about to appear on the terminal."""
+    if as_json or not sys.stdout.isatty():
+        for note in notes:
+            say(note, "warning")
 
 
 def print_leaderboard(board: "Leaderboard", tolerance: float | None = None) -> None:

@@ -8,7 +8,7 @@ import click
 from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import print_table
-from streameval.cli.report import print_leaderboard
+from streameval.cli.report import print_leaderboard, say_notes
 from streameval.report.tables import printable
 from streameval.results import json_text
 
@@ -23,9 +23,12 @@ def command(as_json: bool, **arguments: Any) -> int:
     """Score every method of a TOML config on every scene, skipping what has not changed."""
     from streameval.batch.run import run_batch
     from streameval.report.leaderboard import Leaderboard
+    from streameval.report.notes import MARKS
 
     with progress_bar() as progress:
         batch = run_batch(**arguments, progress=progress)
+    # Failures and the results' own warnings were said as they came.
+    say_notes([note for note in batch.notes + batch.warnings if note.startswith(MARKS)], as_json)
     if as_json:
         print(json_text(batch))
         return int(bool(batch.failed))

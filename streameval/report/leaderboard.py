@@ -1,5 +1,6 @@
 """Methods against scenes, with each protocol's own means."""
 
+import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,8 +11,11 @@ from streameval.aliases import FilePath
 from streameval.datasets.folders import listing
 from streameval.errors import InputError, UsageError, suggestion
 from streameval.protocols.registry import PROTOCOLS
+from streameval.report import notes, ranking
 from streameval.report import result_files as files
+from streameval.report.ranking import Entrant, Standing
 from streameval.report.result_files import Cost, JobFile, Manifest
+from streameval.report.rules import Rules, rules_in_effect
 from streameval.results import Metric, Result, Scores, headline
 
 # A score's name and tolerance. Scores without one, or with the scene's own, have None.
@@ -37,7 +41,10 @@ class Leaderboard:
     results: dict[tuple[str, str], Result] = field(default_factory=dict)  # by method and scene
     values: dict[tuple[str, Row], dict[Key, float | None]] = field(default_factory=dict)
     costs: dict[tuple[str, Row], Cost] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    rules: dict[tuple[str, str], Rules] = field(default_factory=dict)
+    standings: dict[str, Standing] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # why a figure or a rank is missing
+    warnings: list[str] = field(default_factory=list)  # about the figures that are there
 
     @classmethod
     def read(cls, folder: FilePath, baseline: str | None = None) -> "Leaderboard":
@@ -57,28 +64,39 @@ class Leaderboard:
         board = cls(manifest.protocol, list(manifest.jobs), rows, baseline)
         for method, entries in manifest.jobs.items():
             board._read_method(Path(folder), method, entries)
-        board._note_differing_methods()
+        board._judge(manifest)
         return board
 
     @property
     def metrics(self) -> list[Metric]:
         """The protocol's headline scores, without those that no result has."""
         known = PROTOCOLS[self.protocol].result.METRICS
-        present = {
-            name for cell in self.values.values() for (name, _), v in cell.items() if v is not None
-        }
+        present = {name for name, _ in self._keys()}
         return [metric for metric in known if metric.name in present] or list(known[:1])
 
+    @property
+    def ranking(self) -> list[str]:
+        """The methods that have a rank, best first, by the main metric's mean over all scenes."""
+        metric = self.metrics[0]
+        return list(self.ranks(self.rows[-1], metric, self.key(metric)))
+
     def metric(self, name: str) -> Metric:
-        known = {key[0]: Metric(key[0], key[0]) for cell in self.values.values() for key in cell}
-        known |= {metric.name: metric for metric in self.metrics}
+        """A score that is no headline is like the headline whose name differs only in numbers."""
+        headlines = PROTOCOLS[self.protocol].result.METRICS
+        known = [key[0] for cell in self.values.values() for key in cell]
+        known += [metric.name for metric in self.metrics]
         if name not in known:
-            raise UsageError(f"unknown metric {name!r}; {suggestion(name, known)}")
-        return known[name]
+            raise UsageError(f"unknown metric {name!r}; {suggestion(name, dict.fromkeys(known))}")
+        same = [metric for metric in headlines if metric.name == name]
+        alike = [
+            metric._replace(name=name, label=name)
+            for metric in headlines
+            if _family(metric.name) == _family(name)
+        ]
+        return [*same, *alike, Metric(name, name)][0]
 
     def tolerances(self, metric: Metric) -> list[float]:
-        keys = {key for cell in self.values.values() for key in cell}
-        return sorted(t for name, t in keys if name == metric.name and t is not None)
+        return sorted(t for name, t in self._keys() if name == metric.name and t is not None)
 
     def key(self, metric: Metric, tolerance: float | None = None) -> Key:
         known = self.tolerances(metric)
@@ -92,16 +110,36 @@ class Leaderboard:
         return self.values.get((method, row), {}).get(key)
 
     def difference(self, method: str, row: Row, key: Key) -> float | None:
-        if self.baseline in (None, method):
+        """From the baseline's score, if both were scored under the same rules."""
+        if self.baseline is None or self.baseline == method:
             return None
-        ours, theirs = self.value(method, row, key), self.value(self.baseline or "", row, key)
-        return None if ours is None or theirs is None else ours - theirs
+        own, base = self.value(method, row, key), self.value(self.baseline, row, key)
+        if own is None or base is None:
+            return None
+        if any(self.rules[method, s] != self.rules[self.baseline, s] for s in row.scenes):
+            return None
+        return own - base
 
     def ranks(self, row: Row, metric: Metric, key: Key) -> dict[str, int]:
-        """1 is best; equal scores share a rank, and a method without a score has none."""
-        sign = -1 if metric.higher_is_better else 1
-        scored = {m: sign * v for m in self.methods if (v := self.value(m, row, key)) is not None}
-        return {m: 1 + sum(other < v for other in scored.values()) for m, v in scored.items()}
+        """Best first. A method without a score, or that may not be ranked, is left out."""
+        ranked = [method for method in self.methods if self.standings[method].is_ranked]
+        scores = {m: score for m in ranked if (score := self.value(m, row, key)) is not None}
+        return ranking.ranks(scores, metric.higher_is_better)
+
+    def marks(self, method: str, row: Row) -> str:
+        return notes.marks(self.standings[method], row.scenes)
+
+    def coverage(self, method: str, row: Row) -> float:
+        """The lowest among the row's scenes."""
+        gaps = self.standings[method].gaps
+        return min(gaps[scene].coverage if scene in gaps else 1.0 for scene in row.scenes)
+
+    def _keys(self) -> set[Key]:
+        """Of the scores that there are. A method under other rules does not choose the columns."""
+        usual = [m for m, standing in self.standings.items() if not standing.other_rules]
+        cells = [cell for (method, _), cell in self.values.items() if method in usual]
+        cells = cells or list(self.values.values())
+        return {key for cell in cells for key, value in cell.items() if value is not None}
 
     def _read_method(self, folder: Path, method: str, entries: dict[str, files.Entry]) -> None:
         kind, lacking = PROTOCOLS[self.protocol].result, []
@@ -113,28 +151,50 @@ class Leaderboard:
             elif stored.error is not None:
                 self.notes.append(f"{method} failed on {scene}: {stored.error}")
             else:
-                self.results[method, scene] = files.decoded(path, stored, kind)
+                result = self.results[method, scene] = files.decoded(path, stored, kind)
+                self.rules[method, scene] = rules_in_effect(result, stored.identities)
         if lacking:
             self.notes.append(f"{method} has no current result for {listing(lacking)}")
         for row in self.rows:
             costs = [entries[scene].cost if scene in entries else Cost() for scene in row.scenes]
             seconds, memory = [cost.seconds for cost in costs], [cost.memory for cost in costs]
             self.costs[method, row] = Cost(_of_all(statistics.fmean, seconds), _of_all(max, memory))
-            results = [self.results[method, s] for s in row.scenes if (method, s) in self.results]
-            if len(results) < len(row.scenes):
-                continue
-            if differing := _differing_settings(results):
-                self.notes.append(
-                    f"{method} has no mean over {row.name}: its scenes differ in {differing}"
-                )
-            else:
-                scores = kind.mean(results) if row.is_mean else results[0].scores()
-                self.values[method, row] = _by_key(scores, results[0])
+            if all((method, scene) in self.results for scene in row.scenes):
+                self._fill(method, row)
 
-    def _note_differing_methods(self) -> None:
-        firsts = {method: result for (method, _), result in reversed(self.results.items())}
-        if differing := _differing_settings(list(firsts.values())):
-            self.notes.append(f"the methods were scored with different {differing}")
+    def _fill(self, method: str, row: Row) -> None:
+        results = [self.results[method, scene] for scene in row.scenes]
+        if differing := _differing_settings(results):
+            self.notes.append(
+                f"{method} has no mean over {row.name}: its scenes differ in {differing}"
+            )
+            return
+        each = [result.scores() for result in results]
+        scores = type(results[0]).mean(results) if row.is_mean else each[0]
+        # Whatever its weight, a scene without a score must not drop out of the mean.
+        undefined = {name: None for one in each for name, score in one.items() if score is None}
+        self.values[method, row] = _by_key(scores | undefined, results[0])
+
+    def _judge(self, manifest: Manifest) -> None:
+        self.standings = {method: Standing() for method in self.methods}
+        for scene in manifest.scenes:
+            stated = {
+                m: jobs[scene].own_rules for m, jobs in manifest.jobs.items() if scene in jobs
+            }
+            entrants = {
+                method: Entrant(self.results[method, scene], self.rules[method, scene])
+                for method in stated
+                if (method, scene) in self.results
+            }
+            outsiders = ranking.other_rules(entrants, stated)
+            for method, names in outsiders.items():
+                self.standings[method].other_rules[scene] = names
+            for method, gap in ranking.gaps(entrants, outsiders, manifest.min_coverage).items():
+                self.standings[method].gaps[scene] = gap
+        for method, standing in self.standings.items():
+            self.notes += notes.why_unranked(method, standing)
+            self.warnings += notes.lesser_gaps(method, standing)
+        self.warnings += notes.warnings_of(self.results)
 
 
 def shared_settings(result: Any) -> dict[str, Any]:
@@ -150,6 +210,10 @@ def shared_settings(result: Any) -> dict[str, Any]:
 def _differing_settings(results: Sequence[Result]) -> str:
     settings = [shared_settings(result) for result in results] if len(results) > 1 else [{}]
     return ", ".join(n for n, value in settings[0].items() if any(s[n] != value for s in settings))
+
+
+def _family(name: str) -> str:
+    return re.sub(r"[\d_.]", "", name)
 
 
 def _of_all(combine: Any, values: list[Any]) -> Any:

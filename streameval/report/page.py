@@ -59,7 +59,8 @@ def as_html(board: Leaderboard) -> str:
     overall, first = board.rows[-1], board.metrics[0]
     scenes = [row for row in board.rows if not row.is_mean]
     charted = scenes if len(scenes) <= _MOST_SCENE_CHARTS else []
-    settings = next(map(shared_settings, board.results.values()), {})
+    usual = (r for (m, _), r in board.results.items() if not board.standings[m].other_rules)
+    settings = next(map(shared_settings, usual), {})
     return environment.get_template("report.html").render(
         board=board,
         tables=tables,

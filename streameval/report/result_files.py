@@ -1,5 +1,6 @@
 """A results folder: `batch.json`, and one `<method>/<scene>.json` per job."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,11 +10,13 @@ import msgspec
 from streameval.errors import InputError, blaming
 from streameval.formats.files import read_bytes
 from streameval.formats.outputs import Outputs
+from streameval.report.migration import from_format_1
 from streameval.results import json_text
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, PAGE = "batch.json", "report.html"
 _OURS = re.compile(rb'\s*\{\s*"streameval_format"\s*:\s*(\d+)')
+_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³])(\.|$)", re.I)  # no file names on Windows
 
 
 class _File(msgspec.Struct, kw_only=True):
@@ -30,6 +33,7 @@ class Cost(msgspec.Struct, frozen=True):
 class Entry(msgspec.Struct):
     fingerprint: str
     cost: Cost = Cost()
+    own_rules: list[str] = []  # the config's rules that the method's settings change
 
 
 class Manifest(_File, kw_only=True):
@@ -39,6 +43,7 @@ class Manifest(_File, kw_only=True):
     scenes: list[str]
     groups: dict[str, list[str]]
     baseline: str | None
+    min_coverage: float | None = None
     jobs: dict[str, dict[str, Entry]]
 
 
@@ -48,6 +53,7 @@ class JobFile(_File, kw_only=True):
     method: str
     scene: str
     fingerprint: str
+    identities: dict[str, str] = {}  # of the files among the result's rules
     error: str | None = None
     result: msgspec.Raw = msgspec.Raw(b"null")
 
@@ -58,6 +64,8 @@ File = TypeVar("File", bound=_File)
 def file_name(name: str) -> str:
     """A name as one harmless path component; other characters are percent-encoded."""
     unsafe = r"[^\w-]" if name.lower() in (MANIFEST, PAGE) else r"^[.-]|[^\w.-]|\.$"
+    if os.name == "nt" and _DEVICE.match(name):
+        unsafe += "|^."
     return re.sub(unsafe, lambda match: "".join(f"%{b:02X}" for b in match[0].encode()), name)
 
 
@@ -88,5 +96,8 @@ def save(path: Path, file: _File) -> None:
 
 
 def decoded(path: Path, file: JobFile, kind: Any) -> Any:
-    with blaming(path, "holds a damaged result", msgspec.DecodeError):
-        return msgspec.json.decode(file.result, type=kind)
+    with blaming(path, "holds a damaged result", msgspec.DecodeError, KeyError, TypeError):
+        content = bytes(file.result)
+        if file.streameval_format == 1:
+            content = msgspec.json.encode(from_format_1(msgspec.json.decode(content)))
+        return msgspec.json.decode(content, type=kind)

@@ -28,6 +28,8 @@ _LATEX = {
     "°": r"$^\circ$",
     MISSING: "--",
     "−": "$-$",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
 }
 
 
@@ -38,6 +40,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     best: set[tuple[int, int]] = field(default_factory=set)  # row and column
     rule: int | None = None  # the first row under the line that sets off the means
+    notes: Sequence[str] = ()
 
 
 def shown(value: float | None, metric: Metric, signed: bool = False) -> str:
@@ -70,8 +73,10 @@ def score_table(board: "Leaderboard", metric: Metric, key: "Key") -> Table:
         for column, method in enumerate(board.methods, 1):
             difference = board.difference(method, row, key)
             versus = "" if difference is None else f" ({shown(difference, metric, True)})"
-            cells.append(shown(board.value(method, row, key), metric) + versus)
-            if ranks.get(method) == 1 and len(ranks) > 1:
+            cells.append(
+                shown(board.value(method, row, key), metric) + board.marks(method, row) + versus
+            )
+            if ranks.get(method) == 1 and len(board.methods) > 1:
                 best.add((number, column))
         rows.append(cells)
     for name, costs in cost_columns(board).items():
@@ -79,7 +84,8 @@ def score_table(board: "Leaderboard", metric: Metric, key: "Key") -> Table:
     title = label(metric, key[1])
     if board.baseline:
         title += f", and difference from {board.baseline}"
-    return Table(title, ["scene", *board.methods], rows, best, len(board.rows[-1].scenes))
+    rule, notes = len(board.rows[-1].scenes), board.notes + board.warnings
+    return Table(title, ["scene", *board.methods], rows, best, rule, notes)
 
 
 def cost_columns(board: "Leaderboard") -> dict[str, dict[str, str]]:
@@ -113,6 +119,7 @@ def as_text(table: Table) -> str:
         lines.append("  ".join([row[0] + pads[0], *others]).rstrip())
     for position in filter(None, [table.rule and table.rule + 1, 1]):
         lines.insert(position, "  ".join("-" * room for room in widths))
+    lines += [""] * bool(table.notes) + [printable(note) for note in table.notes]
     return "\n".join([printable(table.title)] * bool(table.title) + lines)
 
 
@@ -122,7 +129,8 @@ def as_markdown(table: Table) -> str:
 
     header, *rows = (f"| {' | '.join(row)} |" for row in _marked(table, escape, "**{}**"))
     rule = "|:--|" + "--:|" * (len(table.header) - 1)
-    return "\n".join([escape(table.title), "", header, rule, *rows, ""])
+    notes = [""] * bool(table.notes) + [f"- {escape(note)}" for note in table.notes]
+    return "\n".join([escape(table.title), "", header, rule, *rows, *notes, ""])
 
 
 def as_latex(table: Table) -> str:
@@ -136,7 +144,8 @@ def as_latex(table: Table) -> str:
     columns = "l" + "r" * (len(table.header) - 1)
     start = [r"\begin{table}", r"\centering", rf"\caption{{{escape(table.title)}}}"]
     body = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
-    return "\n".join([*start, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+    notes = [rf"\par{{\footnotesize {escape(note)}\par}}" for note in table.notes]
+    return "\n".join([*start, *body, r"\bottomrule", r"\end{tabular}", *notes, r"\end{table}", ""])
 
 
 def _marked(table: Table, escape: Callable[[str], str], bold: str) -> Iterator[list[str]]:
@@ -159,14 +168,22 @@ def records(board: "Leaderboard") -> Iterator[dict[str, Any]]:
                 "difference": board.difference(method, row, key),
                 "runtime_seconds": board.costs[method, row].seconds,
                 "memory_bytes": board.costs[method, row].memory,
+                "coverage": board.coverage(method, row),
+                "ranked": board.standings[method].is_ranked,
             }
 
 
 def as_csv(board: "Leaderboard") -> str:
+    """The scores, then a row of the kind `note` for each note."""
+
     def inert(cell: Any) -> Any:
         """A spreadsheet would run text that begins like a formula."""
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
 
-    stream, rows = io.StringIO(), list(records(board))
-    csv.writer(stream).writerows([*map(list, rows[:1]), *(map(inert, r.values()) for r in rows)])
+    rows = list(records(board))
+    rows += [{"kind": "note", "note": note} for note in board.notes + board.warnings]
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, list(dict.fromkeys([*(rows[0] if rows else ()), "note"])))
+    writer.writeheader()
+    writer.writerows({name: inert(cell) for name, cell in row.items()} for row in rows)
     return stream.getvalue()

@@ -1,0 +1,114 @@
+"""Who may be ranked: methods that were scored under the same rules, and left little out."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streameval.report.rules import Rules, differences
+
+MIN_COVERAGE = 0.9
+
+
+class Entrant(NamedTuple):
+    """A method's result on one scene."""
+
+    result: Any
+    rules: Rules
+
+
+class Gap(NamedTuple):
+    """A result that does not cover all of the truth."""
+
+    coverage: float
+    limit: float  # below which the method has no rank; 0 where the scores pay for the gap
+    is_bound: bool = False  # the coverage is at most this
+
+    @property
+    def disqualifies(self) -> bool:
+        return self.coverage < self.limit
+
+
+@dataclass
+class Standing:
+    """What stands against a method, by scene."""
+
+    other_rules: dict[str, list[str]] = field(default_factory=dict)  # the names that differ
+    gaps: dict[str, Gap] = field(default_factory=dict)
+
+    @property
+    def is_ranked(self) -> bool:
+        return not self.other_rules and not any(gap.disqualifies for gap in self.gaps.values())
+
+
+def other_rules(
+    entrants: Mapping[str, Entrant], stated: Mapping[str, list[str]]
+) -> dict[str, list[str]]:
+    """For one scene, the methods that are not under the table's rules, and what differs.
+
+    `stated` has, for each method that was to be scored, the rules that it changed in the config.
+    Those that changed none set the table's rules, even if their jobs failed.
+    """
+    followers = [method for method, changed in stated.items() if not changed] or list(stated)
+    candidates = [entrants[method].rules for method in followers if method in entrants]
+    if not candidates:
+        return {method: stated[method] for method in entrants}
+    usual = _most_usual(candidates)
+    found = {
+        method: sorted({name for rules in usual for name in differences(entrant.rules, rules)})
+        for method, entrant in entrants.items()
+    }
+    return {method: names for method, names in found.items() if names}
+
+
+def gaps(
+    entrants: Mapping[str, Entrant], outsiders: Collection[str], min_coverage: float | None
+) -> dict[str, Gap]:
+    """For one scene, the methods whose coverage is incomplete."""
+    peers = [entrant.result for method, entrant in entrants.items() if method not in outsiders]
+    found = {method: _gap(e.result, peers, min_coverage) for method, e in entrants.items()}
+    return {method: gap for method, gap in found.items() if gap.coverage < 1}
+
+
+def ranks(scores: Mapping[str, float], higher_is_better: bool) -> dict[str, int]:
+    """Best first. 1 is best, and equal scores share a rank."""
+    costs = {method: -score if higher_is_better else score for method, score in scores.items()}
+    ordered = sorted(costs.values())
+    return {
+        method: 1 + ordered.index(costs[method]) for method in sorted(costs, key=costs.__getitem__)
+    }
+
+
+def _most_usual(candidates: list[Rules]) -> list[Rules]:
+    """The likeliest to be the config's: one, or several if nothing decides between them.
+
+    A method can set an option that the config leaves unset, but cannot unset one.
+    """
+
+    def adds_to(rules: Rules, plainer: Rules) -> bool:
+        values = [plainer.get(name) for name in differences(rules, plainer)]
+        return bool(values) and all(value is None or value is False for value in values)
+
+    plain = [a for a in candidates if not any(adds_to(a, b) for b in candidates)] or candidates
+    most = max(map(plain.count, plain))
+    return [rules for rules in plain if plain.count(rules) == most]
+
+
+def _gap(result: Any, peers: list[Any], min_coverage: float | None) -> Gap:
+    coverage, is_penalised = result.covered(), result.penalises_gaps()
+    # Pose results of format 1 did not record it, but the truth has every pose that a peer paired.
+    if is_bound := getattr(result, "coverage", 1) is None:
+        coverage = result.pairs / max(peer.pairs for peer in [result, *peers])
+    # With `subset`, each method chooses which of a folder's items it is scored on.
+    if items := getattr(result, "items", None):
+        offered = set(items).union(*(peer.items for peer in peers))
+        coverage *= len(items) / len(offered)
+        is_penalised &= len(items) == len(offered)
+    return Gap(coverage, 0 if is_penalised else _limit(result, min_coverage), is_bound)
+
+
+def _limit(result: Any, min_coverage: float | None) -> float:
+    """Two-view's own `min_coverage`, in percent, lowers the limit too."""
+    if min_coverage is not None:
+        return min_coverage
+    percent = getattr(result.settings, "min_coverage", "")
+    return int(percent) / 100 if percent.isdecimal() else MIN_COVERAGE

@@ -1,0 +1,62 @@
+"""Results that earlier releases stored open whole, and are ranked under today's rules."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from streameval.report.leaderboard import Leaderboard
+
+DATA = Path(__file__).parent / "data"
+PROTOCOLS = "depth", "distance", "multiview", "pose", "slam", "twoview"
+
+
+def holds(loaded, stored):
+    if isinstance(stored, dict):
+        return all(holds(loaded[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(loaded) >= len(stored) and all(map(holds, loaded, stored))
+    return loaded == stored
+
+
+def format_1(folder, protocol, **methods):
+    """The stored result once for each method, with some fields or settings changed."""
+    manifest = json.loads((DATA / "format-1" / protocol / "batch.json").read_text())
+    manifest["jobs"] = dict.fromkeys(methods, manifest["jobs"]["method"])
+    (folder / "batch.json").write_text(json.dumps(manifest))
+    for method, changes in methods.items():
+        job = json.loads((DATA / "format-1" / protocol / "method/scene.json").read_text())
+        result = job["result"]
+        for name, value in changes.items():
+            (result if name in result else result["settings"])[name] = value
+        (folder / method).mkdir()
+        (folder / method / "scene.json").write_text(json.dumps(job))
+    return Leaderboard.read(folder)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("version", ["format-1"])
+def test_result_files_open_whole_and_stay_as_they_are(version, protocol):
+    path = DATA / version / protocol / "method/scene.json"
+    content = path.read_bytes()
+    board = Leaderboard.read(path.parents[1])
+    loaded = json.loads(board.results["method", "scene"].to_json())
+    assert holds(loaded, json.loads(content)["result"]) and loaded["command"] == protocol
+    assert board.ranking == ["method"] and path.read_bytes() == content
+
+
+def test_slam_gets_the_notice_unless_it_had_the_official_arithmetic(tmp_path):
+    board = format_1(tmp_path, "slam", plain={}, official={"official_arithmetic": True})
+    (notice,) = [warning for warning in board.warnings if "leaderboard" in warning]
+    assert notice.startswith("plain on scene: ")
+
+
+def test_a_rule_that_methods_added_is_their_own_however_many_did(tmp_path):
+    cropped = {"crop_box": [0, 0, 0, 1, 1, 1]}
+    assert format_1(tmp_path, "distance", a=cropped, b=cropped, honest={}).ranking == ["honest"]
+
+
+@pytest.mark.parametrize(("methods", "ranking"), [("ab", ["a", "b"]), ("a", [])])
+def test_between_other_values_the_majority_decides(tmp_path, methods, ranking):
+    usual = {method: {"align": "none"} for method in methods}
+    assert format_1(tmp_path, "depth", **usual, odd={"align": "median"}).ranking == ranking
