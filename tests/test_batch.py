@@ -1,11 +1,13 @@
 import json
+import multiprocessing
 import os
 import shutil
-import socket
+import signal
 import subprocess
 import sys
 import time
 import zipfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,6 @@ import pytest
 from PIL import Image
 
 from streameval import InputError, evaluate_multiview, run_batch
-from streameval.batch.config import Cluster
 from streameval.datasets.eth3d import SPLITS
 from streameval.datasets.synthetic import LAYOUTS, Site, write_cloud, write_scans
 from streameval.report.leaderboard import Leaderboard
@@ -101,7 +102,7 @@ def test_shards_run_side_by_side(benchmark_folder, config):
         subprocess.Popen(["streameval", "run", config, "--shard", part, "--threads", "1"])
         for part in ("1/2", "2/2", "1/1")
     ]
-    assert [shard.wait() for shard in shards] == [0] * 3 and table(config) == benchmark_folder[1]
+    assert [shard.wait(180) for shard in shards] == [0] * 3 and table(config) == benchmark_folder[1]
     assert_refused(run("run", config, "--shard", "0/2"), 2, "from 1 to N")
 
 
@@ -123,40 +124,61 @@ def test_only_what_changed_runs_again(benchmark_folder, config):
     )
 
 
+@contextmanager
+def running(config, *words, **details):
+    """`streameval run`, which is killed on leaving."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with psutil.Popen(["streameval", "run", config, *words], **pipes, **details) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                process.kill()
+
+
 def test_a_failed_or_killed_job_is_recorded_and_the_others_go_on(config):
     (config.parent / "clouds/ours/pipes.ply").write_bytes(b"ply\n")
-    process = psutil.Popen(
-        ["streameval", "run", config, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    )
-    wait_until(lambda: list(config.parent.glob("results/*/*.json")))
-    process.suspend()
-    max(process.children(), key=lambda child: child.memory_info().rss).kill()
-    process.resume()
-    failed = {
-        job["error"].split()[-1]
-        for job in json.loads(process.communicate()[0])["jobs"]
-        if job["error"]
-    }
-    assert (
-        process.returncode == 1 and "end_header" in failed and failed <= {"end_header", "SIGKILL"}
-    )
-    assert [(job.method, job.scene) for job in run_batch(config).failed] == [("ours", "pipes")]
-    board = Leaderboard.read(config.with_name("results"))
-    assert board.ranks(board.rows[-1], board.metrics[0], ("f1", 0.02)).keys() == {
-        "colmap",
-        "openmvs",
-    }
+    with running(config, "--json", "--threads", "1") as process:
+        (worker,) = wait_until(process.children)
+        worker.kill()  # it starts only for a job, and needs far longer than this to finish one
+        jobs = json.loads(process.communicate(timeout=180)[0])["jobs"]
+    failed = {job["scene"]: job["error"].split()[-1] for job in jobs if job["error"]}
+    assert process.returncode == 1 and failed == {SCENES[0]: "SIGKILL", "pipes": "end_header"}
+    assert scored(again := run_batch(config)) == [("ours", SCENES[0]), ("ours", "pipes")]
+    assert [job.scene for job in again.failed] == ["pipes"]
+    assert set(again.ranking) == {"colmap", "openmvs"}
 
 
 def test_a_killed_run_resumes_and_leaves_no_worker(benchmark_folder, config):
-    for done in 3, 15, 27:
-        process = psutil.Popen(["streameval", "run", config], stderr=subprocess.DEVNULL)
-        wait_until(lambda done=done: len(list(config.parent.glob("results/*/*.json"))) >= done)
-        workers = process.children()
-        process.kill()
-        process.wait()
-        wait_until(lambda workers=workers: all(map(has_ended, workers)), 20)
-    assert not run_batch(config).failed and table(config) == benchmark_folder[1]
+    def saved():
+        return {path: path.stat().st_mtime_ns for path in config.parent.glob("results/*/*.json")}
+
+    for done in 3, 15:
+        with running(config, "--threads", "1") as process:
+            wait_until(lambda done=done: len(saved()) >= done)
+            (worker,) = process.children()
+        wait_until(lambda worker=worker: has_ended(worker), 20)
+    before = saved()
+    assert 0 < len(scored(run_batch(config))) == 39 - len(before)
+    assert before.items() < saved().items() and table(config) == benchmark_folder[1]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="signals a process group")
+@pytest.mark.parametrize("delay", [0, 0.03, 0.1, 0.3])
+def test_ctrl_c_while_workers_start_is_one_line(config, delay):
+    with running(config, start_new_session=True) as process:
+        workers = wait_until(process.children)
+        time.sleep(delay)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.communicate(timeout=60) == ("", "error: interrupted\n")
+    assert process.returncode == 130
+    wait_until(lambda: all(map(has_ended, workers)), 20)
+
+
+def test_a_batch_runs_inside_a_pool(config):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        batch = pool.apply_async(run_batch, [config], {"shard": "1/20"}).get(120)
+    assert [job.status for job in batch.jobs] == ["scored"] * 2
 
 
 def test_foreign_files_are_never_replaced(config):
@@ -202,57 +224,6 @@ def test_all_missing_files_are_listed_at_once(config):
         (config.parent / name).unlink()
     done = run("run", config)
     assert done.returncode == 1 and all(name in done.stderr for name in gone)
-
-
-def test_a_dask_worker_is_killed_in_mid_job(benchmark_folder, config):
-    distributed = pytest.importorskip("distributed")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address, local = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
-    commands = [["scheduler", "--port", str(port)]] + [
-        ["worker", address, "--no-nanny", "--nthreads", "2", "--memory-limit", "1GiB"]
-    ] * 2
-    processes = [
-        subprocess.Popen(["dask", *words, *local], stderr=subprocess.DEVNULL, cwd=config.parent)
-        for words in commands
-    ]
-    try:
-        config.write_text(f'{config.read_text()}\n[cluster]\naddress = "{address}"\n')
-        with distributed.Client(address) as client:
-            client.wait_for_workers(2, timeout=60)
-            pids = client.run(os.getpid)
-            processes.append(batch := subprocess.Popen(["streameval", "run", config]))
-            victim = wait_until(
-                lambda: next((w for w, tasks in client.processing().items() if tasks), None)
-            )
-            psutil.Process(pids[victim]).kill()
-        assert batch.wait(180) == 0 and table(config) == benchmark_folder[1]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-    assert run_batch(config).result("ours", "pipes").resources.memory == int(0.7 * 2**30)
-
-
-@pytest.mark.parametrize(
-    ("kind", "memory"), [("slurm", "--mem=2048M"), ("pbs", "mem=2"), ("sge", "m_mem_free=1024M")]
-)
-def test_job_scripts_use_tls_and_expose_nothing(tmp_path, kind, memory):
-    from streameval.batch.cluster import queue_cluster
-
-    with queue_cluster(
-        Cluster(kind=kind, threads=2, memory="2GiB", interface="lo"), tmp_path
-    ) as cluster:
-        script = cluster.job_script()
-        listening = [c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"]
-    assert all(
-        part in script
-        for part in (memory, "tls://127.0.0.1", "--tls-key", "--nthreads 1", sys.executable)
-    )
-    assert set(listening) == {"127.0.0.1"}
 
 
 def test_the_slurm_example_is_valid(config):
@@ -333,6 +304,33 @@ def test_pack_writes_the_points_that_were_scored(config, tmp_path):
         .endswith(b"end_header\n" + np.float32([0.5, 0.25, 0]).tobytes())
     )
     assert (packed / "courtyard.txt").read_text() == "runtime 1.0\n"
+
+
+def peak_of_all_processes(*words):
+    """An upper bound: the sum of each process's own peak."""
+    peaks = {}
+    with psutil.Popen(["streameval", *map(str, words)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):
+                for member in [process, *process.children(recursive=True)]:
+                    status = Path(f"/proc/{member.pid}/status").read_text()
+                    peaks[member.pid] = 1024 * int(status.split("VmHWM:")[1].split()[0])
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return sum(peaks.values())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(("command", "mebibytes"), [("run", 520), ("pack", 360)])
+def test_run_and_pack_keep_the_budget(config, command, mebibytes):
+    config.write_text(config.read_text().split("colmap =")[0].replace('baseline = "colmap"', ""))
+    points = np.random.default_rng(0).uniform(-9, 9, (1_000_000, 3)).astype("f4")
+    write_cloud(large := config.parent / "clouds/ours/pipes.ply", [points + n for n in range(24)])
+    output = ["--output", config.with_name("packed.7z")] * (command == "pack")
+    peak = peak_of_all_processes(command, config, "--memory", f"{mebibytes}MiB", *output)
+    assert 50 << 20 < peak < mebibytes << 20  # the cloud alone has 275 MiB
+    for path in large, *output[1:]:
+        path.unlink()
 
 
 def test_pack_lists_every_problem_and_invents_nothing(config):

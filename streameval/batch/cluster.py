@@ -1,50 +1,138 @@
-"""Jobs on Dask: a running scheduler, or workers started through SLURM, PBS or SGE."""
+"""Jobs on Dask: a running scheduler, or workers started through a queue.
+
+Each job is handed to one worker by name, and forgotten by Dask once its result is here. Left to
+itself, Dask computes again what a lost worker held, and blames the loss on all that it had queued.
+"""
 
 import logging
-import os
-import shlex
-import shutil
-import sys
-import tempfile
 import threading
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from streameval.batch.config import Cluster
 from streameval.batch.jobs import Job, run_job
-from streameval.engine.budget import LEAST_MEMORY, require_memory
-from streameval.engine.limits import DEFAULT_MEMORY, MIB, memory_budget, parse_size
+from streameval.batch.queues import SAFE_SHARE, queued_workers
+from streameval.engine.limits import memory_budget, parse_size
 from streameval.errors import InputError, blaming, needing
 from streameval.report.result_files import JobFile
 from streameval.version import __version__
 
 with needing("cluster"):
-    import dask_jobqueue
     import distributed
 
-_SAFE_SHARE = 0.7  # of a worker's limit: Dask pauses a worker at 80 % and kills it at 95 %
-_UNEXPOSED = "127.0.0.1:0"  # for Dask's status pages, which have no TLS
+_TRIES = 3  # on workers that had done nothing else
+_WAKING_SECONDS = 0.5
+_FETCHING_SECONDS = 15
+_CHATTY_LOGGERS = "distributed", "distributed.client", "tornado", "asyncio"
 _one_at_a_time = threading.Lock()
 
 
 def run_on_cluster(jobs: list[Job], cluster: Cluster, scratch: str | None) -> Iterator[JobFile]:
     memory = None if cluster.memory is None else parse_size(cluster.memory)
-    with ExitStack() as stack:
-        with blaming(cluster.address or cluster.kind, "cannot start", RuntimeError, ValueError):
-            target = cluster.address or stack.enter_context(_queued_workers(cluster, len(jobs)))
+    place = cluster.address or cluster.kind
+    with _quietly(), ExitStack() as stack:
+        queue = None if cluster.address else stack.enter_context(queued_workers(cluster))
+        with blaming(place, "cannot start", RuntimeError, ValueError):
+            target = queue.scheduler if queue else cluster.address
             client: Any = stack.enter_context(distributed.Client(target, set_as_default=False))
-        arguments = __version__, memory, cluster.threads, scratch
-        largest_first = sorted(jobs, key=lambda job: -job.input_bytes)
-        futures = {client.submit(_run, job, *arguments, pure=False): job for job in largest_first}
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
-                yield future.result()
-            except distributed.KilledWorker:
-                yield futures[future].failed("every worker that tried it died")
-            except Exception as error:
-                yield futures[future].failed(f"on the cluster: {type(error).__name__}: {error}")
+        dispatch = _Dispatch(client, jobs, (__version__, memory, cluster.threads, scratch))
+        while dispatch.waiting or dispatch.running:
+            with _needing_scheduler(client, place):
+                workers = client.sync(client.scheduler.identity)["workers"]
+                finished = list(dispatch.collect(workers))
+                dispatch.hand_out([a for a in workers if workers[a]["status"] == "running"])
+            yield from finished
+            if queue:
+                names = {address: worker["name"] for address, worker in workers.items()}
+                busy = [names[address] for address in dispatch.running]
+                queue.tend(names.values(), busy, len(dispatch.waiting))
+            dispatch.wait()
+
+
+class _Dispatch:
+    """Which job is on which worker. Workers are known by address, which a restart changes."""
+
+    def __init__(self, client: Any, jobs: list[Job], arguments: tuple[Any, ...]) -> None:
+        self.waiting = deque(sorted(jobs, key=lambda job: -job.input_bytes))
+        self.running: dict[str, tuple[Job, Any]] = {}
+        self._client, self._arguments = client, arguments
+        self._veterans = set[str]()  # workers that have finished a job
+        self._deaths = Counter[tuple[str, str]]()
+        self._news = threading.Event()
+        self._demand: Any = None
+
+    def hand_out(self, workers: Collection[str]) -> None:
+        for address in workers:
+            if self.waiting and address not in self.running:
+                job = self.waiting.popleft()
+                future = self._client.submit(
+                    _run, job, *self._arguments, workers=[address], pure=False
+                )
+                future.add_done_callback(lambda _: self._news.set())
+                self.running[address] = job, future
+        # A scheduler that adapts to its load starts no worker unless it has a task.
+        self._demand = None if workers else self._demand or self._client.submit(int, pure=False)
+
+    def wait(self) -> None:
+        if self.waiting or self.running:
+            self._news.wait(_WAKING_SECONDS)
+            self._news.clear()
+
+    def collect(self, workers: Collection[str]) -> Iterator[JobFile]:
+        for address, (job, future) in list(self.running.items()):
+            if address in workers and not future.done():
+                continue
+            file = self._fetched(job, future) if address in workers else None
+            del self.running[address]
+            future.release()
+            if file:
+                self._veterans.add(address)
+                yield file
+            elif self._may_try_again(job, address):
+                self.waiting.appendleft(job)
+            else:
+                cause = "it may need more memory or a longer walltime"
+                yield job.failed(f"{_TRIES} workers ended while it was their only job; {cause}")
+
+    def _may_try_again(self, job: Job, lost_worker: str) -> bool:
+        """A worker that had done other jobs may just have reached its walltime."""
+        self._deaths[job.method, job.scene] += lost_worker not in self._veterans
+        return self._deaths[job.method, job.scene] < _TRIES
+
+    def _fetched(self, job: Job, future: Any) -> JobFile | None:
+        """None if its worker is lost. Without a time limit, Dask would wait for it to return."""
+        try:
+            return self._client.sync(
+                lambda: self._client.gather(future, asynchronous=True),
+                callback_timeout=_FETCHING_SECONDS,
+            )
+        except (distributed.KilledWorker, distributed.CancelledError, OSError):
+            return None
+        except Exception as error:
+            return job.failed(f"on the cluster: {type(error).__name__}: {error}")
+
+
+@contextmanager
+def _needing_scheduler(client: Any, place: object) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, OSError):
+            raise
+        cause = "the scheduler was lost; finished jobs are saved, so run again to go on"
+        raise InputError(place, cause) from error
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Dask logs a traceback for each lost connection. What matters of those is raised here."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, _CHATTY_LOGGERS):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        yield
 
 
 def _run(
@@ -54,64 +142,6 @@ def _run(
         return job.failed(f"the worker has streameval {__version__}, not {version}")
     worker = distributed.get_worker()
     limit = min(filter(None, [worker.memory_manager.memory_limit, memory]), default=None)
-    budget = memory_budget(None) if limit is None else int(_SAFE_SHARE * limit)
+    budget = memory_budget(None) if limit is None else int(SAFE_SHARE * limit)
     with _one_at_a_time:
         return run_job(job, budget, threads or worker.state.nthreads, scratch)
-
-
-def queue_cluster(cluster: Cluster, folder: Path) -> Any:
-    """A scheduler that speaks TLS on the chosen interface, with no workers yet.
-
-    `folder` holds the keys and the workers' logs, and every node must see it.
-    """
-    if shlex.quote(str(folder)) != str(folder):  # dask-jobqueue does not quote it
-        raise InputError(
-            folder, "cannot be named in a job script; set XDG_CACHE_HOME to a plain path"
-        )
-    memory, cores = parse_size(cluster.memory or DEFAULT_MEMORY), cluster.threads or 1
-    require_memory(memory, int(LEAST_MEMORY / _SAFE_SHARE), " for a worker")
-    specific: dict[str, dict[str, Any]] = {
-        "slurm": {"account": cluster.account, "job_mem": f"{memory // MIB}M"},
-        "pbs": {"account": cluster.account},
-        "sge": {
-            "project": cluster.account,
-            "resource_spec": f"m_mem_free={memory // MIB // cores}M",
-        },
-    }
-    assert cluster.kind is not None
-    return getattr(dask_jobqueue, f"{cluster.kind.upper()}Cluster")(
-        cores=cores,
-        processes=1,
-        memory=f"{memory}B",
-        queue=cluster.queue,
-        walltime=cluster.walltime,
-        job_name="streameval",
-        job_extra_directives=cluster.directives,
-        job_script_prologue=cluster.prologue,
-        python=shlex.quote(sys.executable),
-        interface=cluster.interface,
-        security=True,
-        shared_temp_directory=str(folder),
-        log_directory=str(folder),
-        scheduler_options={"dashboard": False, "dashboard_address": _UNEXPOSED},
-        worker_extra_args=["--nthreads", "1", "--no-dashboard", "--dashboard-address", _UNEXPOSED],
-        **specific[cluster.kind],
-    )
-
-
-@contextmanager
-def _queued_workers(cluster: Cluster, jobs: int) -> Iterator[Any]:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "streameval")
-    cache.mkdir(parents=True, exist_ok=True)
-    folder, workers = Path(tempfile.mkdtemp(dir=cache)), min(cluster.workers, jobs)
-    with queue_cluster(cluster, folder) as started:
-        if shutil.which(command := shlex.split(started.job_cls.submit_command)[0]) is None:
-            raise InputError(cluster.kind, f"cannot start: {command} is not on PATH")
-        logging.getLogger("streameval").info(
-            f"waiting for {workers} workers; their logs go to {folder}"
-        )
-        started.scale(workers)
-        started.sync(lambda: started)  # so that a refused submission is raised here
-        started.adapt(minimum=1, maximum=workers, target_duration="1ms")  # replaces lost workers
-        yield started
-    shutil.rmtree(folder, ignore_errors=True)

@@ -1,25 +1,21 @@
 """Jobs on this machine, in long-lived worker processes that share one budget."""
 
-import os
-import re
-import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any
 
-from loky import BrokenProcessPool, ProcessPoolExecutor
-
-from streameval.batch.jobs import Job, run_job
+from streameval.batch.jobs import Job
+from streameval.batch.worker import Worker
 from streameval.engine.budget import LEAST_MEMORY, Memory, budget_and_taken, require_memory
 from streameval.engine.limits import MIB, thread_count
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report.result_files import JobFile
 
-_DRIVER_BYTES = 48 * MIB  # what this process may still gain, and loky's helper processes
+_DRIVER_BYTES = 48 * MIB  # what this process may still gain
+_WAKING_SECONDS = 0.2  # on Windows, Ctrl-C does not end a wait
 _LARGE_INPUT = 64 * MIB  # from here on, one job can keep all threads busy
 # For the protocols that hold their inputs whole.
 _PLAIN_WORKER_BYTES, _BYTES_PER_INPUT_BYTE = 96 * MIB, 10
@@ -37,10 +33,10 @@ def run_locally(
     large = [job for job in jobs if job.input_bytes >= _LARGE_INPUT]
     count = max(1, min(threads, len(small), room // max(map(_least_memory, small), default=1)))
     with ExitStack() as stack:
-        workers = [stack.enter_context(_Worker()) for _ in range(count)]
+        workers = [stack.enter_context(closing(Worker())) for _ in range(count)]
         yield from _share(workers, small, room // count, threads // count, scratch)
         for spare in workers[1:]:
-            spare.stop()
+            spare.close()
         yield from _share(workers[:1], large, room, threads, scratch)
 
 
@@ -50,63 +46,36 @@ def _least_memory(job: Job) -> int:
     return _PLAIN_WORKER_BYTES + _BYTES_PER_INPUT_BYTE * job.input_bytes
 
 
-def _share(workers: list["_Worker"], jobs: list[Job], *limits: Any) -> Iterator[JobFile]:
-    waiting, idle = deque(jobs), list(workers)
-    running: dict[Future[JobFile], tuple[_Worker, Job]] = {}
-    finished: list[JobFile] = []
-    while waiting or running:
-        while waiting and idle:
-            worker, job = idle.pop(), waiting.popleft()
-            running[worker.submit(job, *limits)] = worker, job
-        yield from finished  # only now, so that workers do not wait while results are saved
-        finished = []
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            worker, job = running.pop(future)
-            idle.append(worker)
-            try:
-                finished.append(future.result())
-            except BrokenProcessPool as error:
-                worker.stop()
-                how = re.search(r"SIG\w+", str(error).rpartition("exit codes")[2])
-                by = f" by {how[0]}" if how else ""
-                finished.append(job.failed(f"its process was killed{by}"))
-    yield from finished
+def _share(workers: list[Worker], jobs: list[Job], *limits: Any) -> Iterator[JobFile]:
+    """A thread waits on each worker, which so goes on while its last result is saved."""
+    waiting, finished = deque(jobs), SimpleQueue[JobFile | Exception]()
 
-
-class _Worker:
-    """One process, started on demand. A pool of its own, so that its death fails one job only."""
-
-    _pool: Any = None
-
-    def submit(self, *arguments: Any) -> "Future[JobFile]":
+    def serve(worker: Worker) -> None:
         try:
-            self._pool = self._pool or ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
-            )
-            return self._pool.submit(run_job, *arguments)
-        except BrokenProcessPool:  # it died while idle
-            self.stop()
-            return self.submit(*arguments)
+            while job := _next_of(waiting):
+                finished.put(worker.run(job, *limits))
+        except Exception as error:
+            finished.put(error)
 
-    def stop(self) -> None:
-        if self._pool:
-            self._pool.shutdown(kill_workers=True)
-            self._pool = None
-
-    def __enter__(self) -> "_Worker":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
+    try:
+        for worker in workers:
+            Thread(target=serve, args=[worker], daemon=True).start()
+        for _ in jobs:
+            yield _awaited(finished)
+    finally:
+        waiting.clear()
 
 
-def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it, even if it is killed."""
+def _next_of(waiting: deque[Job]) -> Job | None:
+    with suppress(IndexError):
+        return waiting.popleft()
+    return None
 
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
-        os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+def _awaited(finished: SimpleQueue[JobFile | Exception]) -> JobFile:
+    while True:
+        with suppress(Empty):
+            outcome = finished.get(timeout=_WAKING_SECONDS)
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
