@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import struct
 
@@ -88,8 +89,8 @@ def test_pairing_by_time_keeps_repeats_and_drops_the_unmatched():
     ours = TRUTH[[0, 1, 1, 3, 4, 5]] + np.c_[[0.004, -0.009, 0, 0.02, 0, 0], np.zeros((6, 7))]
     result = evaluate_pose(ours, TRUTH, align="none")
     assert (result.pairs, result.ate_rmse) == (5, 0)
-    with pytest.raises(InputError, match="nanoseconds"):
-        evaluate_pose(TRUTH, TRUTH * [1e9, 1, 1, 1, 1, 1, 1, 1])
+    for ticks in 1e3, 1e6, 1e9:
+        assert evaluate_pose(TRUTH, TRUTH * [ticks, 1, 1, 1, 1, 1, 1, 1]).pairs == 12
     with pytest.raises(InputError, match="counts must agree"):
         evaluate_pose(POSES[1:], POSES)
 
@@ -117,10 +118,46 @@ COLMAP = np.c_[TRUTH[:, 7], -TRUTH[:, 4:7], INVERSES[:, :3, 3]]
 ADT = "uid,tracking_timestamp_us," + ",".join(
     f"{n}_world_device" for n in ["tx", "ty", "tz", "qx", "qy", "qz", "qw"]
 )
+ROS = (
+    b"%time,field.header.seq,field.header.stamp,field.header.frame_id,"
+    + b"%s\n"
+    % ",".join(
+        [f"field.pose.position.{a}" for a in "xyz"]
+        + [f"field.pose.orientation.{a}" for a in "xyzw"]
+    ).encode()
+)
+NERF = [
+    {"file_path": f"./{n}.jpg", "transform_matrix": (pose * [1, -1, -1, 1]).tolist()}
+    for n, pose in enumerate(POSES)
+]
+SPLATS = [
+    {"img_name": str(n), "position": pose[:3, 3].tolist(), "rotation": pose[:3, :3].tolist()}
+    for n, pose in enumerate(POSES)
+]
+
+
+def npz(**arrays):
+    np.savez(stream := io.BytesIO(), **arrays)
+    return stream.getvalue()
+
+
 FILES = {
     "tum": {"a.txt": b"A title\r\n\r\n" + text(TRUTH, "\t")},
     "spreadsheet": {"a.csv": b"Time;X;Y;Z;QW;QX;QY;QZ\n" + text(W_FIRST, ";").replace(b".", b",")},
     "kitti": {"a.txt": text(POSES[:, :3].reshape(-1, 12))},
+    "kitti with times": {"a.txt": text(np.c_[TRUTH[:, 0], POSES[:, :3].reshape(-1, 12)])},
+    "tartanair": {"a.txt": text(TRUTH[:, 1:])},
+    "cut3r": {"a/pred_traj.txt": text(np.c_[range(12), W_FIRST[:, 1:]]), "a/conf_0.npy": b""},
+    "rostopic": {"a.csv": ROS + as_text(TRUTH * [1e9, *[1] * 7], "7,5,%d,map" + ",%.17g" * 7)},
+    "nerf": {"a/transforms.json": json.dumps({"frames": NERF[::-1]}).encode()},
+    "splatting": {"cameras.json": json.dumps(SPLATS[::-1]).encode()},
+    "vggt": {"a.npz": npz(depth=POSES, extrinsic=INVERSES[None, :, :3])},
+    "pi3": {"a.npz": npz(conf=INVERSES, camera_poses=POSES)},
+    "megasam": {"a.npz": npz(depths=INVERSES, cam_c2w=POSES)},
+    "depth anything": {"a/exports/npz/results.npz": npz(depth=POSES, extrinsics=INVERSES[:, :3])},
+    "cut3r's cameras": {
+        f"a/camera/{n:06}.npz": npz(pose=pose, intrinsics=np.eye(3)) for n, pose in enumerate(POSES)
+    },
     "rows of 16": {"a.txt": text(POSES.reshape(-1, 16))},
     "euroc": {"a.csv": text(np.c_[W_FIRST * [1e9, 1, 1, 1, 1, 1, 1, 1], np.zeros((12, 9))], ",")},
     "adt": {
@@ -160,13 +197,13 @@ FILES = {
 @pytest.mark.parametrize("kind", FILES)
 def test_every_format_gives_the_same_poses(tmp_path, kind):
     for name, content in FILES[kind].items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content)
     poses = read_trajectory(tmp_path / name.split("/")[0])
     assert np.allclose(poses.matrices, POSES[:, :3, :3]) and np.allclose(
         poses.positions, TRUTH[:, 1:4]
     )
-    assert poses.times is None or np.allclose(poses.times, TRUTH[:, 0])
+    assert poses.times is None or kind == "cut3r" or np.allclose(poses.times, TRUTH[:, 0])
 
 
 def test_direction_and_quaternion_order(tmp_path):

@@ -92,7 +92,9 @@ def test_sfm_sequences_get_the_longer_gap_and_folders_a_mean(tmp_path):
     ("estimate", "cause"),
     [
         (np.c_[TRUTH[:, 0], np.tile(TRUTH[5, 1:], (3000, 1))], "never moves"),
-        (ESTIMATE * [1e9, 1, 1, 1, 1, 1, 1, 1], "nanoseconds"),
+        (ESTIMATE + np.eye(8)[0] * 1.4e9, r"do not overlap .*\)$"),
+        (np.vstack([ESTIMATE, ESTIMATE]), "start again at row 3,001"),
+        (ESTIMATE[:, [0, 1, 2, 3, 7, 4, 5, 6]], "--estimate-quaternion wxyz"),
         (ESTIMATE * [1, 1, np.nan, 1, 1, 1, 1, 1], "not finite"),
         (ESTIMATE * [1, 1, 1, 1, *[1e-300] * 4], "all zeros"),
         (ESTIMATE[:, 1:], "no time stamps"),
@@ -124,3 +126,59 @@ def test_plots(tmp_path):
     run("ETH3DSLAMEvaluation", *files, "--sim3", "--write_estimated_trajectory_ply", cwd=tmp_path)
     assert b"vertex 750" in (tmp_path / "sim3_estimated_trajectory.ply").read_bytes()
     assert "ATE (cm)" in run("slam", files[1], tmp_path / "a").stdout
+
+
+def test_other_clocks_and_conventions_give_the_same_scores():
+    expected = pytest.approx(evaluate_slam(ESTIMATE, TRUTH, TIMES).scores(), rel=1e-6)
+    assert evaluate_slam(ESTIMATE * [1e9, *[1] * 7], TRUTH, TIMES * 1e3).scores() == expected
+    w_first = ESTIMATE[:, [0, 1, 2, 3, 7, 4, 5, 6]]
+    assert evaluate_slam(w_first, TRUTH, TIMES, estimate_quaternion="wxyz").scores() == expected
+    counted = np.c_[range(750), TRUTH[::4, 1:]]
+    assert evaluate_slam(counted, TRUTH, TRUTH[::4, 0]).se3.ate_rmse < 1e-9
+
+
+def test_the_official_program_only_warns_of_a_rival_reading(tmp_path):
+    truth, estimate, images = write_sequence(tmp_path)
+    np.savetxt(estimate, ESTIMATE[:, [0, 1, 2, 3, 7, 4, 5, 6]])
+    done = run("ETH3DSLAMEvaluation", truth, estimate, images)
+    assert done.returncode == 0 and "wxyz" in done.stderr and "ATE" in done.stdout
+
+
+def test_only_an_image_list_penalises_a_lost_track():
+    listed, bare = (evaluate_slam(ESTIMATE[:900], TRUTH, times) for times in (TIMES, None))
+    assert (listed.coverage, bare.coverage) == pytest.approx((0.3, 0.3), abs=0.002)
+    assert listed.penalises_gaps() and not bare.penalises_gaps()
+    assert listed.se3.ate_rmse > 10 * bare.se3.ate_rmse
+
+
+def test_the_leaderboard_notice_is_part_of_the_result():
+    assert "leaderboard" in evaluate_slam(ESTIMATE, TRUTH, TIMES).warnings[-1]
+    assert not evaluate_slam(ESTIMATE, TRUTH, TIMES, official_arithmetic=True).warnings
+
+
+def test_relative_errors_by_hand():
+    """The estimate goes 10 % too far along a straight line, and rolls by 2° a metre."""
+    time = np.arange(801) / 100
+    truth = np.c_[time, time, np.zeros((801, 5)), np.ones(801)]
+    roll = np.radians(time)
+    estimate = np.c_[
+        time, 1.1 * time, np.zeros((801, 2)), np.sin(roll), 0 * truth[:, :2], np.cos(roll)
+    ]
+    result = evaluate_slam(estimate, truth, time[:-1], estimate_axes="opencv")
+    assert result.se3.ate_rmse == pytest.approx(0.1 * time[:-1].std())
+    assert (result.sim3.scale, result.sim3.ate_rmse) == pytest.approx((1 / 1.1, 0))
+    for error, scaled in zip(result.se3.relative, result.sim3.relative, strict=True):
+        assert (error.translation, error.rotation_deg_per_m) == pytest.approx((0.1, 2))
+        assert scaled.translation == pytest.approx(0, abs=1e-9)
+
+
+def test_interpolation_takes_the_short_arc_whatever_the_quaternions_signs():
+    flipped = ESTIMATE.copy()
+    flipped[::2, 4:] *= -1
+    expected = evaluate_slam(ESTIMATE, TRUTH, TIMES).scores()
+    assert evaluate_slam(flipped, TRUTH, TIMES).scores() == pytest.approx(expected)
+
+
+def test_a_truth_of_positions_has_only_an_absolute_error():
+    result, whole = (evaluate_slam(ESTIMATE, t, TIMES) for t in (TRUTH[:, :4], TRUTH))
+    assert result.se3.ate_rmse == whole.se3.ate_rmse and result.se3.relative[0].translation is None

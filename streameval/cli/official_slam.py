@@ -6,6 +6,7 @@ from typing import Any
 
 from streameval.cli.console import say
 from streameval.cli.official import Parser, run_official
+from streameval.errors import InputError
 
 
 def main() -> None:
@@ -32,21 +33,27 @@ def _parse() -> Namespace:
 def _evaluate(arguments: Namespace) -> None:
     from streameval.formats.outputs import Outputs
     from streameval.protocols import slam, slam_plots
-    from streameval.protocols.slam_comparison import NothingToScore, compare
+    from streameval.protocols.slam_comparison import compare
+    from streameval.protocols.slam_inputs import NothingToScore, SlamInputs
     from streameval.protocols.slam_settings import SlamSettings
 
     names = "max_interpolation_timespan", "official_arithmetic"
     settings = SlamSettings.resolve({name: getattr(arguments, name) for name in names})
     inputs = arguments.scored, arguments.truth, arguments.image_list
     try:
-        comparisons, warnings = compare(*inputs, settings)
+        read = SlamInputs.read(*inputs, settings)
     except NothingToScore as error:
         print(f"WARNING: {error}. Not outputting any evaluation results.")
         return
+    comparisons, warnings = compare(read, settings.official_arithmetic)
+    try:
+        read.check(settings)
+    except InputError as error:
+        warnings.append(str(error))
     for warning in warnings:
         say(warning, "warning")
     if not settings.official_arithmetic:
-        say(slam.LEADERBOARD_NOTE.format("--official_arithmetic"), "note")
+        say(slam.LEADERBOARD_NOTE.replace("official-", "official_"), "note")
     modes = ["sim3"] if arguments.sim3 else ["se3", "sim3"]
     with Outputs(inputs) as outputs:
         for mode in modes:

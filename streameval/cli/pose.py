@@ -34,7 +34,7 @@ def command(as_json: bool, **arguments: Any) -> None:
         "heading (°)": "heading_error_{}_deg",
     }
     print_table(
-        [f"{result.pairs:,} poses, {result.settings.align}", "RMSE", "mean", "median"],
+        [f"after {result.settings.align}", "RMSE", "mean", "median"],
         (
             [name, *(number(scores.get(key.format(s))) for s in ("rmse", "mean", "median"))]
             for name, key in errors.items()
@@ -48,3 +48,5 @@ def command(as_json: bool, **arguments: Any) -> None:
             for kind in ("rra", "rta", "auc")
         ),
     )
+    covered = f"covering {percent(result.coverage)} % of the truth"
+    print(f"\n{result.pairs:,} poses paired by {result.pairing}, {covered}")

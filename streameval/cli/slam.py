@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from streameval.cli import options
-from streameval.cli.console import say
 from streameval.cli.printing import number, percent, print_items, print_table
 from streameval.protocols.slam_settings import SlamSettings
 
@@ -22,11 +21,9 @@ def command(as_json: bool, **arguments: Any) -> None:
 
     TRUTH may be a sequence's folder. IMAGE_LIST defaults to the rgb.txt beside the truth.
     """
-    from streameval.protocols.slam import LEADERBOARD_NOTE, evaluate_slam
+    from streameval.protocols.slam import evaluate_slam
 
     result = evaluate_slam(**arguments)
-    if not result.settings.official_arithmetic:
-        say(LEADERBOARD_NOTE.format("--official-arithmetic"), "note")
     if as_json:
         print(result.to_json())
     elif result.items:

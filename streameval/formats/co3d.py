@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streameval.errors import InputError, blaming
-from streameval.formats.trajectory import Trajectory
+from streameval.formats.trajectory import WORLD_TO_CAMERA, Trajectory
 
 ANNOTATIONS = "frame_annotations.jgz"
 _Triple = tuple[float, float, float]
@@ -63,4 +63,4 @@ def read_co3d_poses(sequence: Path) -> Trajectory:
     matrices = np.array([[*view.R, view.T] for _, view in posed]).reshape(-1, 4, 3).swapaxes(1, 2)
     names = np.array([name for name, _ in posed])
     flipped = matrices * [[-1], [-1], [1]]
-    return Trajectory.from_matrices(sequence, flipped, names=names, world_to_camera=True)
+    return Trajectory.from_matrices(sequence, flipped, names=names, convention=WORLD_TO_CAMERA)

@@ -7,10 +7,11 @@ import numpy as np
 
 from streameval.errors import InputError, blaming
 from streameval.formats.files import file_size, natural_key
-from streameval.formats.trajectory import Trajectory
+from streameval.formats.trajectory import Convention, Trajectory
 
 _IMAGE = struct.Struct("<I7dI")  # id, quaternion, translation, camera
 _OBSERVATION_BYTES = 24
+_CONVENTION = Convention("wxyz", "world-to-camera")
 Images = dict[str, tuple[float, ...]]
 
 
@@ -29,8 +30,7 @@ def read_images(path: str) -> Trajectory:
     images = _binary(path) if path.lower().endswith(".bin") else _text(path)
     names = sorted(images, key=natural_key)
     rows = np.array([images[name] for name in names]).reshape(-1, 7)
-    quaternions = rows[:, [1, 2, 3, 0]]
-    return Trajectory(path, rows[:, 4:], quaternions, names=np.array(names), world_to_camera=True)
+    return Trajectory(path, rows[:, 4:], rows[:, :4], names=np.array(names), convention=_CONVENTION)
 
 
 def _text(path: str) -> Images:

@@ -1,6 +1,7 @@
 """Folders with one pose to a file: 4×4s, Sintel, MVSNet, SynDrone and ULTRRA."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -10,17 +11,17 @@ from streameval.aliases import Array
 from streameval.errors import InputError, blaming
 from streameval.formats.binary import numeric, open_npy
 from streameval.formats.files import files_in, read_bytes, read_json, read_text, suffix
+from streameval.formats.pose_arrays import read_npz_poses
 from streameval.formats.table import read_numbers
 from streameval.formats.trajectory import Trajectory
 from streameval.geometry.rotations import about_axis
 
 SINTEL_TAG = np.float32(202021.25).astype("<f4").tobytes()
 _NOT_POSES = re.compile(r"intrinsic|calib|^pair\.txt$|^k\.(txt|npy)$", re.I)
-_WGS84_RADIUS, _WGS84_SQUARED_ECCENTRICITY = 6378137.0, 6.69437999014e-3
 
 
 def pose_files(folder: Path) -> list[Path]:
-    for kind in ".cam", ".txt", ".json", ".npy":
+    for kind in ".cam", ".txt", ".json", ".npy", ".npz":
         if files := [path for path in files_in(folder, [kind]) if not _NOT_POSES.search(path.name)]:
             return files
     return []
@@ -28,7 +29,11 @@ def pose_files(folder: Path) -> list[Path]:
 
 def holds_one_pose(path: Path) -> bool:
     if suffix(path) == ".npy":
-        return open_npy(path).shape in ((3, 4), (4, 4))
+        return open_npy(path).shape in ((3, 4), (4, 4), (1, 3, 4), (1, 4, 4))
+    if suffix(path) == ".npz":
+        with suppress(InputError):
+            return len(read_npz_poses(path)) == 1
+        return False
     head = read_bytes(path, 2048)
     numbers = len(re.findall(rb"[^\s,;]+", head))
     return suffix(path) != ".txt" or b"extrinsic" in head.lower() or numbers in (12, 16)
@@ -40,9 +45,8 @@ def read_pose_files(name: str, files: list[Path], kind: str | None) -> Trajector
         is_ultrra = kind == "ultrra" or (kind is None and "extrinsics" in read_text(files[0]))
         return (_ultrra if is_ultrra else _syndrone)(name, files, names)
     matrices, inverted = zip(*map(_matrix, files), strict=True)
-    return Trajectory.from_matrices(
-        name, np.array(matrices), names=names, world_to_camera=inverted[0]
-    )
+    poses = Trajectory.from_matrices(name, np.array(matrices), names=names)
+    return poses.read_as(direction="world-to-camera" if inverted[0] else None)
 
 
 def _matrix(path: Path) -> tuple[Array, bool]:
@@ -52,6 +56,11 @@ def _matrix(path: Path) -> tuple[Array, bool]:
         if len(data) != 4 + 21 * 8 or not data.startswith(SINTEL_TAG):
             raise InputError(path, "is not a Sintel camera: a tag and 21 doubles")
         return np.frombuffer(data, "<f8", offset=4 + 9 * 8).reshape(3, 4), True
+    if suffix(path) == ".npz":
+        pose = read_npz_poses(path).standard()
+        if len(pose) != 1:
+            raise InputError(path, f"has {len(pose)} poses; expected one to a file")
+        return np.c_[pose.matrices[0], pose.positions[0]], False
     words = [] if suffix(path) == ".npy" else read_text(path).lower().split()
     is_mvsnet = words[:1] == ["extrinsic"]
     if is_mvsnet:
@@ -102,13 +111,12 @@ class _UltrraImage(msgspec.Struct):
 
 def _ultrra(name: str, files: list[Path], names: Array) -> Trajectory:
     """Positions become east, north and up from the first camera."""
+    from pyproj import Transformer
+
     images = [read_json(path, _UltrraImage) for path in files]
     rows = np.array([msgspec.structs.astuple(image.extrinsics) for image in images])
     lat, lon, alt, omega, phi, kappa = rows.T
-    sine, cosine = np.sin(np.radians(lat)), np.cos(np.radians(lat))
-    radius = _WGS84_RADIUS / np.sqrt(1 - _WGS84_SQUARED_ECCENTRICITY * sine**2)
-    level, up = (radius + alt) * cosine, (radius * (1 - _WGS84_SQUARED_ECCENTRICITY) + alt) * sine
-    earth = np.c_[level * np.cos(np.radians(lon)), level * np.sin(np.radians(lon)), up]
+    earth = np.c_[Transformer.from_crs("EPSG:4979", "EPSG:4978").transform(lat, lon, alt)]
     earth_from_local = about_axis(2, lon[0] + 90) @ about_axis(0, 90 - lat[0])
     rotations = about_axis(0, omega) @ about_axis(1, phi) @ about_axis(2, kappa) * [1, -1, -1]
     groups = np.array([image.type for image in images])

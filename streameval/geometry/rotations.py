@@ -37,6 +37,12 @@ def quaternions_from_matrices(matrices: Array) -> Array:
     return np.moveaxis(row / (2 * np.sqrt(np.take_along_axis(row, pivot[None], axis=0))), 0, -1)
 
 
+def nearest_rotation(matrix: Array) -> Array:
+    """The rotation that is closest to a 3×3, and never a reflection."""
+    u, _, vt = np.linalg.svd(matrix)
+    return (u * [1, 1, np.sign(np.linalg.det(u) * np.linalg.det(vt))]) @ vt
+
+
 def product(p: Array, q: Array) -> Array:
     (a, b, c, d), (x, y, z, w) = np.moveaxis(p, -1, 0), np.moveaxis(q, -1, 0)
     parts = [

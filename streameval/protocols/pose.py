@@ -1,5 +1,6 @@
 """Camera pose errors as E3D-Bench reports them: ATE, RPE, and pairwise accuracy."""
 
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -10,23 +11,29 @@ from typing import Any, Self
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items
+from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
 from streameval.datasets.presets import preset
 from streameval.errors import InputError
-from streameval.formats.trajectories import SUFFIXES, read_trajectory, trajectory_files
+from streameval.formats.files import unchanged
+from streameval.formats.trajectories import SUFFIXES, trajectory_files
 from streameval.formats.trajectory import Trajectory
 from streameval.geometry.transforms import scale_of
-from streameval.protocols.old_pairing import (
-    default_pairing,
-    pair_by_index,
-    pair_by_name,
-    pair_by_time,
+from streameval.protocols.pairing import says_nothing_of
+from streameval.protocols.pose_errors import FIGURES, PAIRWISE, PoseErrors, pooled_figures
+from streameval.protocols.pose_pairing import (
+    PairedPoses,
+    listing_of,
+    paired_poses,
+    read_poses,
     require_motion,
 )
-from streameval.protocols.pose_errors import FIGURES, PAIRWISE, PoseErrors, pooled_figures
 from streameval.protocols.pose_settings import PoseSettings
 from streameval.protocols.previews import trajectories
-from streameval.results import Metric, Preview, Result, Scores, mean_scores
+from streameval.protocols.settings import PairBy
+from streameval.results import Metric, Preview, Result, Scores, is_path, mean_scores
+
+# MonST3R's preparation leaves these beside the original, with just the frames that it uses.
+_PREPARED = ("groundtruth_[0-9]*.txt", "pose_[0-9]*.txt")
 
 
 class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
@@ -39,29 +46,32 @@ class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
         Metric("rra_15", "RRA@15", True, True),
         Metric("rta_15", "RTA@15", True, True),
         Metric("auc_30", "AUC@30", True, True),
+        Metric("coverage", "Coverage", True, True),
     )
 
     pairs: int
-    ate_rmse: float
-    ate_mean: float
-    ate_median: float
-    rpe_trans_rmse: float
-    rpe_trans_mean: float
-    rpe_trans_median: float
-    rpe_rot_rmse_deg: float
-    rpe_rot_mean_deg: float
-    rpe_rot_median_deg: float
-    step_error_mean: float  # between steps in the world frame
+    pairing: PairBy | None = None  # how the poses were paired
+    coverage: float | None = None  # None in results of version 1
+    ate_rmse: float | None
+    ate_mean: float | None
+    ate_median: float | None
+    rpe_trans_rmse: float | None
+    rpe_trans_mean: float | None
+    rpe_trans_median: float | None
+    rpe_rot_rmse_deg: float | None
+    rpe_rot_mean_deg: float | None
+    rpe_rot_median_deg: float | None
+    step_error_mean: float | None  # between steps in the world frame
     heading_error_mean_deg: float | None
-    rra_5: float
-    rra_15: float
-    rra_30: float
-    rta_5: float
-    rta_15: float
-    rta_30: float
-    auc_5: float
-    auc_15: float
-    auc_30: float
+    rra_5: float | None
+    rra_15: float | None
+    rra_30: float | None
+    rta_5: float | None
+    rta_15: float | None
+    rta_30: float | None
+    auc_5: float | None
+    auc_15: float | None
+    auc_30: float | None
     pairwise_pairs: int
     scale: float | None = None  # of the alignment, if there is just one
     alignments: dict[str, list[list[float]]] = {}  # by group
@@ -69,13 +79,19 @@ class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
     items: dict[str, "PoseResult"] = {}
 
     def scores(self) -> Scores:
-        return {name: getattr(self, name) for name in FIGURES}
+        return {name: getattr(self, name) for name in (*FIGURES, "coverage")}
+
+    def covered(self) -> float:
+        return 1.0 if self.coverage is None else self.coverage
+
+    def penalises_gaps(self) -> bool:
+        return False
 
     @classmethod
     def mean(cls, results: Sequence[Self]) -> Scores:
         """Errors are averaged over sequences; the pairwise shares are pooled over all pairs."""
         rows = [result.scores() for result in results]
-        pooled = mean_scores(rows, [result.pairwise_pairs for result in results])
+        pooled = mean_scores(rows, [result.pairwise_pairs or 1 for result in results])
         return mean_scores(rows) | {name: pooled[name] for name in PAIRWISE}
 
 
@@ -90,7 +106,8 @@ def evaluate_pose(
     """
     settings = PoseSettings.resolve(options)
     sequences, warnings = _sequences(estimate, truth, settings)
-    items = {name: _score(*pair, settings, preview) for name, pair in sequences.items()}
+    with unchanged(_files_of(sequences, settings)):
+        items = {name: _score(*pair, settings, preview) for name, pair in sequences.items()}
     if SINGLE in items:
         return items[SINGLE].announced()
     means: Any = PoseResult.mean(list(items.values()))
@@ -106,48 +123,89 @@ def evaluate_pose(
 
 
 def files_read(estimate: Any, truth: Any, settings: PoseSettings) -> list[str]:
-    pairs = _sequences(estimate, truth, settings)[0].values()
-    return [name for pair in pairs for path in pair for name in trajectory_files(path)]
+    return _files_of(_sequences(estimate, truth, settings)[0], settings)
+
+
+def _files_of(sequences: dict[str, tuple[Any, list[Any]]], settings: PoseSettings) -> list[str]:
+    sources = [source for estimate, truths in sequences.values() for source in (estimate, *truths)]
+    files = [name for source in sources if is_path(source) for name in trajectory_files(source)]
+    return files + settings.files()
 
 
 def _sequences(
     estimate: Any, truth: Any, settings: PoseSettings
-) -> tuple[dict[str, tuple[Any, Any]], tuple[str, ...]]:
-    """By name."""
+) -> tuple[dict[str, tuple[Any, list[Any]]], tuple[str, ...]]:
+    """By name: the estimate, and the truth followed by any prepared excerpts of it."""
 
     def inside(folder: Path) -> Path | None:
         found = first_match(folder, preset(settings.dataset, "poses").poses or ())
-        return found or (folder if trajectory_files(folder) else None)
+        return found or estimate_inside(folder) or first_match(folder, _PREPARED)
 
     def estimate_inside(folder: Path) -> Path | None:
-        return folder if trajectory_files(folder) else first_match(folder, ["pred_traj.txt"])
+        return folder if trajectory_files(folder) else None
+
+    def with_excerpts(original: Any) -> list[Any]:
+        if not is_folder(truth) or settings.frames is not None:
+            return [original]
+        # The original is a sequence's folder, or lies in one.
+        is_inside = original.name in ("pose", "groundtruth.txt") and original != Path(truth)
+        folder = original.parent if is_inside else original
+        return [original, *(path for name in _PREPARED for path in sorted(folder.glob(name)))]
 
     finders = Finder(SUFFIXES, estimate_inside), Finder(SUFFIXES, inside)
-    return paired_items(estimate, truth, *finders, settings.subset, "poses")
+    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "poses")
+    return {name: (pair[0], with_excerpts(pair[1])) for name, pair in pairs.items()}, warnings
 
 
-def _score(estimate: Any, truth: Any, settings: PoseSettings, preview: bool) -> PoseResult:
-    ours, theirs, pairing, warnings = _paired(estimate, truth, settings)
-    groups = {}
-    for label, rows in _groups(theirs, settings):
-        own, true = ours[rows], theirs[rows]
-        if len(own) < (2 if settings.align == "none" else 3):
+def _score(source: Any, truths: list[Any], settings: PoseSettings, preview: bool) -> PoseResult:
+    estimate = read_poses(source, "estimate", settings)
+    truth = _grouped(_truth_for(estimate, truths, settings), settings)
+    paired = paired_poses(estimate, truth, settings)
+    warnings, groups = paired.warnings, {}
+    for label, rows, missing in _groups(paired, settings):
+        poses, true_poses = paired.estimate[rows], paired.truth[rows]
+        if len(poses) < 2:
             where = f" in the group {label}" if label else ""
-            raise InputError(own.name, f"has only {len(own)} poses paired with the truth{where}")
+            raise InputError(
+                poses.name, f"has only {len(poses)} poses paired with the truth{where}"
+            )
         if settings.align != "none":
-            warnings += require_motion(own, true)
-        groups[label] = PoseErrors.of(own, true, settings)
+            warnings += require_motion(poses, true_poses)
+        groups[label] = PoseErrors.of(poses, true_poses, missing, settings)
+    warnings += _shortfalls(paired)
     errors = list(groups.values())
     return PoseResult(
-        inputs={"estimate": ours.name, "truth": theirs.name},
+        inputs={"estimate": estimate.name, "truth": truth.name},
         warnings=tuple(warnings),
         preview=_preview(errors) if preview else None,
-        pairs=len(ours),
+        pairs=len(paired.truth),
+        pairing=paired.by,
+        coverage=paired.coverage,
         scale=scale_of(errors[0].matrix) if len(errors) == 1 else None,
         alignments={label or "all": group.matrix.tolist() for label, group in groups.items()},
-        settings=settings.changed(pairing=pairing),
+        settings=settings.changed(pairing=paired.by),
         **pooled_figures(errors),
     )
+
+
+def _truth_for(estimate: Trajectory, truths: list[Any], settings: PoseSettings) -> Trajectory:
+    """An estimate that only counts its frames belongs to the excerpt that has as many."""
+    original = read_poses(truths[0], "truth", settings)
+    if len(truths) == 1 or len(original) in (0, len(estimate)) or not len(estimate):
+        return original
+    if not says_nothing_of(listing_of(estimate), listing_of(original)):
+        return original
+    excerpts = (read_poses(path, "truth", settings) for path in truths[1:])
+    return next((poses for poses in excerpts if len(poses) == len(estimate)), original)
+
+
+def _shortfalls(paired: PairedPoses) -> Iterator[str]:
+    if paired.coverage < 1:
+        share = math.floor(1000 * paired.coverage) / 10
+        yield f"{paired.estimate.name} has poses for only {share:g} % of the truth"
+    for poses in paired.estimate, paired.truth:
+        if not poses.has_rotations:
+            yield f"{poses.name} has positions alone, so figures that need rotations are undefined"
 
 
 def _preview(groups: list[PoseErrors]) -> Preview:
@@ -155,51 +213,36 @@ def _preview(groups: list[PoseErrors]) -> Preview:
     return trajectories(truth, aligned, "Aligned trajectory")
 
 
-def _paired(
-    estimate: Any, truth: Any, settings: PoseSettings
-) -> tuple[Trajectory, Trajectory, str, list[str]]:
-    ours, theirs = _read(estimate, "estimate", settings), _read(truth, "truth", settings)
-    pairing, warnings = settings.pairing or default_pairing(ours, theirs), []
-    if pairing == "time":
-        ours.require_valid()
-        ours, theirs = ours.in_time_order(), theirs.in_time_order()
-        rows = pair_by_time(ours, theirs, settings.max_time_difference)
-    else:
-        rows = (pair_by_name if pairing == "name" else pair_by_index)(ours, theirs)
-    if pairing == "name" and (posed := len(rows[1])) < len(theirs):
-        warnings.append(f"{ours.name} has poses for only {posed} of the {len(theirs)} images")
-    ours, theirs = ours[rows[0]], theirs[rows[1]]
-    if theirs.names is None:
-        theirs = replace(theirs, names=ours.names)
-    known = theirs.is_valid()
-    if not known.all():
-        warnings.append(f"{theirs.name}: left out {np.sum(~known)} poses that are not finite")
-        ours, theirs = ours[known], theirs[known]
-    ours.require_valid()
-    return ours, theirs, pairing, warnings
+def _grouped(truth: Trajectory, settings: PoseSettings) -> Trajectory:
+    if not settings.groups:
+        return truth
+    if len(settings.groups) != len(truth):
+        cause = f"has {len(truth)} poses, but groups has {len(settings.groups)} labels"
+        raise InputError(truth.name, cause)
+    return replace(truth, groups=np.array(settings.groups, str))
 
 
-def _read(source: Any, role: str, settings: PoseSettings) -> Trajectory:
-    stated = (getattr(settings, f"{role}_{name}") for name in ("format", "direction", "quaternion"))
-    poses = read_trajectory(source, role, *stated)
-    if not len(poses):
-        raise InputError(poses.name, "has no poses")
-    if role == "estimate" or not settings.groups:
-        return poses
-    if len(settings.groups) != len(poses):
-        cause = f"has {len(poses)} poses, but groups has {len(settings.groups)} labels"
-        raise InputError(poses.name, cause)
-    return replace(poses, groups=np.array(settings.groups, str))
-
-
-def _groups(truth: Trajectory, settings: PoseSettings) -> Iterator[tuple[str, Array | slice]]:
-    labels = truth.groups
+def _groups(
+    paired: PairedPoses, settings: PoseSettings
+) -> Iterator[tuple[str, Array | slice, int]]:
+    """Each group's label and rows, and how many of the frames that were asked for it lacks."""
+    missing = paired.missing if settings.frames is not None else paired.missing[:0]
+    labels, missing_labels = paired.truth.groups, missing.groups
     if settings.group_by:
-        if truth.names is None:
-            raise InputError(truth.name, "has no image names for group_by; use groups")
-        found = (re.search(settings.group_by, name) for name in truth.names.tolist())
-        labels = np.array([match[0] if match else "other" for match in found])
-    if labels is None or not len(labels):
-        yield "", slice(None)
-    else:
-        yield from ((label, labels == label) for label in np.unique(labels).tolist())
+        names = paired.estimate.names if paired.truth.names is None else paired.truth.names
+        if names is None or (len(missing) and missing.names is None):
+            raise InputError(paired.truth.name, "has no image names for group_by; use groups")
+        labels = _matches(settings.group_by, names)
+        missing_labels = _matches(
+            settings.group_by, names[:0] if missing.names is None else missing.names
+        )
+    if labels is None or missing_labels is None:
+        yield "", slice(None), len(missing)
+        return
+    for label in np.union1d(labels, missing_labels).tolist():
+        yield label, labels == label, int(np.count_nonzero(missing_labels == label))
+
+
+def _matches(pattern: str, names: Array) -> Array:
+    found = (re.search(pattern, name) for name in names.tolist())
+    return np.array([match[0] if match else "other" for match in found], str)

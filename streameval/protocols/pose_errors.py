@@ -31,40 +31,53 @@ class PoseErrors:
     counts: Array  # of pairs, then for each of `PAIRWISE`
 
     @classmethod
-    def of(cls, estimate: Trajectory, truth: Trajectory, settings: PoseSettings) -> "PoseErrors":
+    def of(
+        cls, estimate: Trajectory, truth: Trajectory, missing: int, settings: PoseSettings
+    ) -> "PoseErrors":
+        """`missing` further frames were asked for, and fail their pairs."""
         matrix = np.eye(4)
         if settings.align != "none":
             matrix = umeyama(estimate.positions, truth.positions, settings.align == "sim3")
-        estimate, truth = (replace(side, rotations=side.matrices) for side in (estimate, truth))
         aligned = transformed(matrix, estimate.positions)
-        errors = _errors(estimate, truth, aligned, scale_of(matrix))
-        counts = _pairwise_counts(estimate, truth, settings.pairwise_frames)
+        errors: dict[str, Array] = {}
+        counts = np.zeros(1 + len(PAIRWISE))
+        if len(truth) > 2 or settings.align == "none":  # any two positions can be aligned
+            errors |= _position_errors(aligned, truth.positions)
+        if estimate.has_rotations and truth.has_rotations:
+            estimate, truth = (replace(side, rotations=side.matrices) for side in (estimate, truth))
+            errors |= _relative_errors(estimate, truth, scale_of(matrix))
+            counts = _pairwise_counts(estimate, truth, missing, settings.pairwise_frames)
         return cls(matrix, (truth.positions, aligned), errors, counts)
 
 
 def pooled_figures(groups: list[PoseErrors]) -> dict[str, Any]:
     """All `FIGURES`, and the number of pairs behind the pairwise ones."""
-    figures: dict[str, Any] = {}
+    figures: dict[str, Any] = dict.fromkeys(FIGURES)
     for name, (error, summarise) in _SUMMARIES.items():
-        values = np.concatenate([group.errors[error] for group in groups])
-        figures[name] = float(summarise(values)) if len(values) else None
+        if all(error in group.errors for group in groups):
+            values = np.concatenate([group.errors[error] for group in groups])
+            figures[name] = float(summarise(values)) if len(values) else None
     pairs, *counts = np.sum([group.counts for group in groups], axis=0).tolist()
-    figures |= {name: count / pairs for name, count in zip(PAIRWISE, counts, strict=True)}
+    if pairs:
+        figures |= {name: count / pairs for name, count in zip(PAIRWISE, counts, strict=True)}
     return figures | {"pairwise_pairs": int(pairs)}
 
 
-def _errors(
-    estimate: Trajectory, truth: Trajectory, aligned: Array, scale: float
-) -> dict[str, Array]:
-    (our_turns, our_moves), (true_turns, true_moves) = _own_steps(estimate), _own_steps(truth)
-    steps, true_steps = np.diff(aligned, axis=0), np.diff(truth.positions, axis=0)
+def _position_errors(aligned: Array, true_positions: Array) -> dict[str, Array]:
+    steps, true_steps = np.diff(aligned, axis=0), np.diff(true_positions, axis=0)
     moving = (lengths(steps) > 0) & (lengths(true_steps) > 0)
     return {
-        "ate": lengths(aligned - truth.positions),
-        "rpe_trans": lengths(scale * our_moves - true_moves),
-        "rpe_rot": degrees_of(true_turns.swapaxes(1, 2) @ our_turns),
+        "ate": lengths(aligned - true_positions),
         "step": lengths(steps - true_steps),
         "heading": degrees_apart(steps, true_steps)[moving],
+    }
+
+
+def _relative_errors(estimate: Trajectory, truth: Trajectory, scale: float) -> dict[str, Array]:
+    (turns, moves), (true_turns, true_moves) = _own_steps(estimate), _own_steps(truth)
+    return {
+        "rpe_trans": lengths(scale * moves - true_moves),
+        "rpe_rot": degrees_of(true_turns.swapaxes(1, 2) @ turns),
     }
 
 
@@ -74,9 +87,11 @@ def _own_steps(poses: Trajectory) -> tuple[Array, Array]:
     return back @ poses.rotations[1:], np.einsum("nij,nj->ni", back, moves)
 
 
-def _pairwise_counts(estimate: Trajectory, truth: Trajectory, most: int) -> Array:
+def _pairwise_counts(estimate: Trajectory, truth: Trajectory, missing: int, most: int) -> Array:
     """The number of pairs among evenly spaced poses, then their count for each of `PAIRWISE`."""
-    frames = np.linspace(0, len(truth) - 1, min(len(truth), most)).round().astype(int)
+    drawn = min(len(truth) + missing, most)
+    present = max(1, drawn * len(truth) // (len(truth) + missing))
+    frames = np.linspace(0, len(truth) - 1, present).round().astype(int)
     sides = estimate[frames], truth[frames]
     # A pair's rotation error is the angle between its two poses' own errors.
     offsets = (sides[0].rotations @ sides[1].rotations.swapaxes(1, 2)).reshape(-1, 9)
@@ -91,7 +106,8 @@ def _pairwise_counts(estimate: Trajectory, truth: Trajectory, most: int) -> Arra
         worst = np.maximum(turn, move)
         below = [np.sum(error < angle) for error in (turn, move) for angle in _ANGLES]
         stairs = [np.sum((top - np.floor(worst)).clip(0) + (worst == top)) / top for top in _ANGLES]
-        counts += np.r_[len(turn), below, stairs]
+        counts[1:] += np.r_[below, stairs]
+    counts[0] = drawn * (drawn - 1) // 2
     return counts
 
 

@@ -7,7 +7,13 @@ from msgspec import Meta
 
 from streameval.datasets.presets import preset
 from streameval.errors import UsageError
-from streameval.protocols.settings import Dataset, FolderSettings, NonNegative
+from streameval.protocols.settings import (
+    Dataset,
+    FolderSettings,
+    Frames,
+    NonNegative,
+    PairingOption,
+)
 from streameval.settings import about
 
 PoseFormat = Literal[
@@ -22,19 +28,34 @@ PoseFormat = Literal[
     "co3d",
     "syndrone",
     "ultrra",
+    "bonn",
+    "nrgbd",
 ]
 Direction = Literal["camera-to-world", "world-to-camera"]
 QuaternionOrder = Literal["xyzw", "wxyz"]
-_BY_CONTENT = about("[default: by content]", per_scene=True)
-_BY_FORMAT = about("[default: the format's own]", per_scene=True)
+Axes = Literal["opencv", "opengl", "ros", "ned", "bonn-marker"]
+_BY_CONTENT, _BY_FORMAT = "[default: by content]", "[default: the format's own]"
 
 
-class PoseSettings(FolderSettings, frozen=True, kw_only=True):
+class TrajectorySettings(FolderSettings, frozen=True, kw_only=True):
+    """How to read the poses of each side."""
+
+    estimate_format: Annotated[PoseFormat | None, about(_BY_CONTENT, per_method=True)] = None
+    truth_format: Annotated[PoseFormat | None, about(_BY_CONTENT, per_scene=True)] = None
+    estimate_direction: Annotated[Direction | None, about(_BY_FORMAT, per_method=True)] = None
+    truth_direction: Annotated[Direction | None, about(_BY_FORMAT, per_scene=True)] = None
+    estimate_quaternion: Annotated[QuaternionOrder | None, about(_BY_FORMAT, per_method=True)] = (
+        None
+    )
+    truth_quaternion: Annotated[QuaternionOrder | None, about(_BY_FORMAT, per_scene=True)] = None
+    estimate_axes: Annotated[Axes | None, about(_BY_FORMAT, per_method=True)] = None
+    truth_axes: Annotated[Axes | None, about(_BY_FORMAT, per_scene=True)] = None
+
+
+class PoseSettings(TrajectorySettings, frozen=True, kw_only=True):
     align: Annotated[Literal["sim3", "se3", "none"], about("How the estimate is fitted.")] = "sim3"
-    pairing: Annotated[
-        Literal["time", "index", "name"] | None,
-        about("How poses are matched. [default: by what both files have]", per_scene=True),
-    ] = None
+    frames: Frames = None
+    pairing: PairingOption = None
     max_time_difference: Annotated[NonNegative, about("For pairing by time, in seconds.")] = 0.01
     group_by: Annotated[
         str | None, about("Align separately the poses whose names match this regex differently.")
@@ -48,12 +69,6 @@ class PoseSettings(FolderSettings, frozen=True, kw_only=True):
         about("RRA, RTA and AUC use at most this many poses."),
     ] = 250
     dataset: Dataset = None
-    estimate_format: Annotated[PoseFormat | None, _BY_CONTENT] = None
-    truth_format: Annotated[PoseFormat | None, _BY_CONTENT] = None
-    estimate_direction: Annotated[Direction | None, _BY_FORMAT] = None
-    truth_direction: Annotated[Direction | None, _BY_FORMAT] = None
-    estimate_quaternion: Annotated[QuaternionOrder | None, _BY_FORMAT] = None
-    truth_quaternion: Annotated[QuaternionOrder | None, _BY_FORMAT] = None
 
     def completed(self) -> Self:
         try:

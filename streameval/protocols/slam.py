@@ -8,16 +8,20 @@ from streameval.aliases import FilePath
 from streameval.datasets.eth3d import interpolation_timespan
 from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items, paths_among
 from streameval.errors import InputError
+from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.formats.trajectories import SUFFIXES
 from streameval.protocols.previews import trajectories
 from streameval.protocols.slam_comparison import DISTANCES, Errors, RelativeError, compare
+from streameval.protocols.slam_inputs import SlamInputs
 from streameval.protocols.slam_plots import write_plots
 from streameval.protocols.slam_settings import SlamSettings
 from streameval.results import Metric, Result, Scores, is_path, name_of
 
 FEW_PAIRS = 50
-LEADERBOARD_NOTE = "the relative errors differ from the leaderboard's; {} reproduces those"
+LEADERBOARD_NOTE = (
+    "the relative errors differ from the leaderboard's; --official-arithmetic reproduces those"
+)
 
 
 class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
@@ -32,6 +36,7 @@ class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
     )
 
     images: int  # at which poses were compared
+    coverage: float | None = None  # None in results of version 1
     se3: Errors
     sim3: Errors
     settings: SlamSettings
@@ -44,7 +49,14 @@ class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
             for error in errors.relative:
                 scores[f"{mode}_translation_{error.distance:g}m"] = error.translation
                 scores[f"{mode}_rotation_{error.distance:g}m"] = error.rotation_deg_per_m
-        return scores
+        return scores | {"coverage": self.coverage}
+
+    def covered(self) -> float:
+        return 1.0 if self.coverage is None else self.coverage
+
+    def penalises_gaps(self) -> bool:
+        """Every listed image counts, whether or not the estimate has a pose near it."""
+        return "image_list" in self.inputs
 
 
 def evaluate_slam(
@@ -64,7 +76,8 @@ def evaluate_slam(
     """
     settings = SlamSettings.resolve(options)
     sequences, warnings = _sequences(estimate, truth, image_list, settings)
-    with Outputs(paths_among(sequences.values())) as outputs:
+    files = paths_among(sequences.values())
+    with Outputs(files) as outputs, unchanged(files):
         items = {
             name: _score(inputs, settings, outputs, plots and Path(plots, name), preview)
             for name, inputs in sequences.items()
@@ -74,8 +87,9 @@ def evaluate_slam(
     results = list(items.values())
     return SlamResult(
         inputs={"estimate": os.fspath(estimate), "truth": os.fspath(truth)},
-        warnings=warnings + tuple(text for item in results for text in item.warnings),
+        warnings=warnings + tuple({text: None for item in results for text in item.warnings}),
         images=sum(item.images for item in results),
+        coverage=sum(item.covered() for item in results) / len(results),
         se3=_mean_errors(results, "se3"),
         sim3=_mean_errors(results, "sim3"),
         settings=settings,
@@ -99,7 +113,9 @@ def _score(
     estimate, truth, image_list = inputs
     sequence = Path(truth).absolute().parent.name if is_path(truth) else ""
     settings = settings.with_defaults(max_interpolation_timespan=interpolation_timespan(sequence))
-    comparisons, warnings = compare(*inputs, settings)
+    read = SlamInputs.read(*inputs, settings)
+    read.check(settings)
+    comparisons, warnings = compare(read, settings.official_arithmetic)
     errors = {mode: comparison.errors() for mode, comparison in comparisons.items()}
     names = {"estimate": name_of(estimate, "estimate"), "truth": name_of(truth, "truth")}
     if image_list is None:
@@ -110,6 +126,8 @@ def _score(
         warnings.append(
             f"{names['estimate']}: under {FEW_PAIRS} pairs at {', '.join(few)} m, so noisy errors"
         )
+    if not settings.official_arithmetic:
+        warnings.append(LEADERBOARD_NOTE)
     if plots:
         for mode, comparison in comparisons.items():
             write_plots(outputs, plots, mode, comparison)
@@ -119,6 +137,7 @@ def _score(
         warnings=tuple(warnings),
         preview=trajectories(*paths, "After Sim(3)") if preview else None,
         images=len(comparisons["se3"].truth),
+        coverage=read.coverage(image_list is not None),
         se3=errors["se3"],
         sim3=errors["sim3"],
         settings=settings,

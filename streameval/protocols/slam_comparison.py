@@ -2,33 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.errors import InputError
-from streameval.formats.binary import numeric
-from streameval.formats.pose_tables import read_times
-from streameval.formats.trajectories import read_trajectory
 from streameval.formats.trajectory import Trajectory
 from streameval.geometry import rotations
 from streameval.geometry.transforms import lengths, rms, scale_of, transformed, umeyama
-from streameval.protocols.old_pairing import (
-    overlap_fault,
-    require_motion,
-    require_overlap,
-    times_of,
-)
-from streameval.protocols.slam_settings import SlamSettings
-from streameval.results import Record, is_path, name_of
+from streameval.protocols.pose_pairing import require_motion
+from streameval.protocols.slam_inputs import SlamInputs, times_of
+from streameval.results import Record
 
 DISTANCES = (0.5, 1.0, 1.5, 2.0)
 _PATH_SLACK = 0.025
-
-
-class NothingToScore(InputError):
-    """The estimate is empty, or ends before the images begin. The official program only warns."""
 
 
 class RelativeError(Record, frozen=True, kw_only=True):
@@ -69,33 +55,13 @@ class Comparison:
         return Errors(ate_rmse=ate, scale=self.scale, relative=tuple(relative))
 
 
-def compare(
-    estimate: Any, truth: Any, image_list: Any, settings: SlamSettings
-) -> tuple[dict[str, Comparison], list[str]]:
+def compare(inputs: SlamInputs, official: bool) -> tuple[dict[str, Comparison], list[str]]:
     """The protocol itself: the comparison under "se3" and under "sim3", and warnings."""
-    official, gap = settings.official_arithmetic, settings.max_interpolation_timespan or 0
-    ours = _read(estimate, "estimate", official)
-    if not len(ours):
-        raise NothingToScore(ours.name, "has no poses")
-    images, times = _image_times(image_list, ours)
-    theirs = _read(truth, "truth", official)
-    if not len(theirs):
-        raise InputError(theirs.name, "has no poses")
-
-    require_overlap(images, times, theirs.name, times_of(theirs))
-    times = times[_gaps_around(times_of(theirs), times) <= gap]
-    if not len(times):
-        cause = f"has gaps over {gap:.4g} s at every image; see --max-interpolation-timespan"
-        raise InputError(theirs.name, cause)
-    fault = overlap_fault(times_of(ours), images, times)
-    if times_of(ours)[-1] <= times[0]:
-        raise NothingToScore(ours.name, fault or "ends where the images begin")
-    if fault:
-        raise InputError(ours.name, fault)
-
-    ours, theirs = _interpolated(ours, times), _interpolated(theirs, times)
+    ours, theirs = (_interpolated(side, inputs.times) for side in (inputs.estimate, inputs.truth))
     warnings = require_motion(ours, theirs)
     path = np.r_[0, np.cumsum(lengths(np.diff(theirs.positions, axis=0)))]
+    if not inputs.estimate.has_rotations or not inputs.truth.has_rotations:
+        path = np.zeros(len(path))  # no stretches, so no relative errors
     stretches = {distance: _Stretches(theirs, path, distance, official) for distance in DISTANCES}
     comparisons = {}
     for mode in "se3", "sim3":
@@ -115,29 +81,6 @@ def _aligned(
     positions = transformed(matrix, estimate.positions)
     turned = rotations.product(turn, estimate.rotations)
     return replace(estimate, positions=positions, rotations=turned), scale
-
-
-def _read(source: Any, role: str, official: bool) -> Trajectory:
-    poses = read_trajectory(source, role)
-    poses.require_valid()
-    quaternions = poses.quaternions if official else rotations.normalised(poses.quaternions)
-    return replace(poses, rotations=quaternions).in_time_order()
-
-
-def _image_times(image_list: Any, estimate: Trajectory) -> tuple[str, Array]:
-    if image_list is None:
-        return estimate.name, times_of(estimate)
-    name = name_of(image_list, "image list")
-    times = read_times(name) if is_path(image_list) else numeric(image_list, name)
-    if times.ndim != 1 or not len(times) or not np.isfinite(times).all():
-        raise InputError(name, "must be a list of finite times")
-    return name, np.sort(times.astype(np.float64))
-
-
-def _gaps_around(known: Array, times: Array) -> Array:
-    """Between the last known time at or before each time, and the next one."""
-    padded = np.r_[-np.inf, known, np.inf]
-    return np.diff(padded)[np.searchsorted(known, times, "right")]
 
 
 def _interpolated(poses: Trajectory, times: Array) -> Trajectory:

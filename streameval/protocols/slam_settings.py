@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from streameval.protocols.settings import FolderSettings
+from streameval.protocols.pose_settings import TrajectorySettings
 from streameval.settings import about
 
 
-class SlamSettings(FolderSettings, frozen=True, kw_only=True):
+class SlamSettings(TrajectorySettings, frozen=True, kw_only=True):
     max_interpolation_timespan: Annotated[
         Annotated[float, Meta(ge=0, le=1e300)] | None,
         about(
