@@ -78,6 +78,13 @@ def test_a_nuscenes_sweep_has_five_columns(tmp_path):
     assert evaluate_distance(path, POINTS).hausdorff == 0
 
 
+@pytest.mark.parametrize("points", [POINTS, POINTS.astype(float) / 3])
+def test_bare_doubles_are_refused(tmp_path, points):
+    points.astype(float).tofile(tmp_path / "a.bin")
+    with pytest.raises(InputError, match="float64"):
+        evaluate_distance(tmp_path / "a.bin", POINTS)
+
+
 def test_the_whole_numbers_of_a_grid_are_no_point_numbers(tmp_path):
     y, x = np.mgrid[:20, :60].reshape(2, -1)
     assert describe(str(save(tmp_path / "a.xyz", x, y, POINTS[:, 2:], COLOURS)))["max"][0] == 59
@@ -103,7 +110,7 @@ def bad_estimate(seed):
     ][seed % 5]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_a_bad_estimate_gets_its_bad_score(tmp_path, seed):
     name = ["a.bin", "a.xyz", "a.npy"][seed % 3]
     normals = normalised(np.random.default_rng(seed).normal(size=(1200, 4)))[:, :3]

@@ -10,6 +10,7 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, GeoKeyEntryStruct, WktCoordinat
 from pyproj import CRS
 
 from streameval import InputError, UsageError, evaluate_distance, evaluate_multiview
+from streameval.formats import laz
 from streameval.formats.clouds import open_clouds
 from streameval.protocols.contents import describe
 from tests.writers import write_las
@@ -200,13 +201,14 @@ def write_one_chunk(path, points):
     path.write_bytes(stream.getvalue())
 
 
-def test_a_large_laz_chunk_counts_against_the_budget(tmp_path):
+def test_a_large_laz_chunk_counts_against_the_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(laz, "_SPARE_BYTES", 0)
     points = np.random.default_rng(0).uniform(0, 9000, (300_000, 3))
     write_one_chunk(path := tmp_path / "a.laz", points)
     (cloud,) = open_clouds(path)
     assert cloud.held_bytes == pytest.approx(path.stat().st_size, rel=0.05)
     assert np.abs(np.vstack([chunk() for chunk in cloud.chunks(1 << 16)]) - points).max() < 1e-5
-    with pytest.raises(UsageError, match="minimum is 324 MiB"):
+    with pytest.raises(UsageError, match=r"a\.laz.*minimum is 324 MiB"):
         evaluate_distance(path, POINTS, memory="320MiB")
 
 

@@ -12,13 +12,14 @@ from streameval.formats.files import file_size, read_bytes
 _POINTWISE, _LAYERED = 1, 3  # compressors
 _LAYERS_READ = 4  # x and y, z, class, flags
 _LARGEST_PARALLEL_CHUNK = 4 << 20  # bytes, once decoded
+_SPARE_BYTES = 8 << 20  # of a thread's own share, which is mostly idle while reading
 
 
 @dataclass(frozen=True)
 class LazChunks:
     fewest_points: int = 0  # that the file can hold
     parallel: bool = False  # the parallel decoder holds whole chunks, so they must be small
-    held_bytes: int = 0  # by the serial decoder
+    held_bytes: int = 0  # by the serial decoder, beyond what any reader may hold
 
 
 def survey_chunks(path: str, header: Any) -> LazChunks:
@@ -42,7 +43,7 @@ def survey_chunks(path: str, header: Any) -> LazChunks:
     largest = max((count for count, _ in table), default=0) * record
     if 0 < largest <= _LARGEST_PARALLEL_CHUNK:
         return LazChunks(sum(counts), parallel=True)
-    return LazChunks(sum(counts), held_bytes=held)
+    return LazChunks(sum(counts), held_bytes=max(held - _SPARE_BYTES, 0))
 
 
 def _chunk_table(path: str, start: int, codec: Any) -> list[tuple[int, int]]:

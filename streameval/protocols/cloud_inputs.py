@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array
+from streameval.aliases import Array, FilePath
 from streameval.datasets.eth3d import find_scans
+from streameval.engine.budget import Memory, Plan, make_plan
 from streameval.engine.meshes import surface_source
 from streameval.engine.placing import moved
 from streameval.engine.session import Session
 from streameval.engine.sources import Source, cloud_source, count_finite
-from streameval.errors import InputError
+from streameval.errors import InputError, UsageError
 from streameval.formats.cloud import ArrayCloud, Cloud, Georeference, Selection
 from streameval.formats.clouds import cloud_files, open_clouds
 from streameval.formats.units import DEGREE, METRE, Unit
@@ -85,10 +86,6 @@ class Input:
     def place(self) -> Georeference:
         """The system and units in which another file would overlay this input."""
         return self.parts[0].place if self.parts else Georeference()
-
-    @property
-    def held_bytes(self) -> int:
-        return max((part.cloud.held_bytes for part in self.parts), default=0)
 
 
 @dataclass(frozen=True)
@@ -166,6 +163,21 @@ class Crop:
             excluded=excluded,
             states_units=all(map(_states_units, clouds)),
         )
+
+
+def plan_reading(
+    inputs: Sequence[Input], memory: Memory, threads: int | None, scratch: FilePath | None
+) -> Plan:
+    """A plan with room for the hungriest decoder among the inputs."""
+    plan = make_plan(memory, threads, scratch)
+    clouds = [part.cloud for given in inputs for part in given.parts if part.cloud.held_bytes]
+    if not clouds:
+        return plan
+    cloud = max(clouds, key=lambda cloud: cloud.held_bytes)
+    try:
+        return make_plan(memory, threads, scratch, cloud.held_bytes)
+    except UsageError as error:
+        raise UsageError(f"{cloud.name} is compressed in very large chunks, so {error}") from error
 
 
 def input_files(reconstruction: Any, truth: Any) -> list[str]:

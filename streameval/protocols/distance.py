@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from streameval.aliases import FilePath
 from streameval.datasets.tanks_and_temples import TAU
-from streameval.engine.budget import Memory, make_plan
+from streameval.engine.budget import Memory
 from streameval.engine.forest import Forest
 from streameval.engine.normals import NORMAL_WORK, Normals
 from streameval.engine.session import Resources, Session
@@ -20,7 +20,7 @@ from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.protocols import alignment as aligning
 from streameval.protocols.alignment import Alignment
-from streameval.protocols.cloud_inputs import CloudSummary, Input
+from streameval.protocols.cloud_inputs import CloudSummary, Input, plan_reading
 from streameval.protocols.cloud_pair import CloudPair
 from streameval.protocols.cloud_settings import DistanceSettings
 from streameval.protocols.column_readings import check_columns
@@ -82,7 +82,7 @@ def evaluate_distance(
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
         given = Input.open(reconstruction, "reconstruction", settings)
         true = Input.open(truth, "truth", settings)
-        plan = make_plan(memory, threads, scratch, max(given.held_bytes, true.held_bytes))
+        plan = plan_reading([given, true], memory, threads, scratch)
         session = stack.enter_context(Session(plan, progress))
         exports = reconstruction_distances, truth_distances
         files = [FieldFile(outputs, to, true.place, "distance") if to else None for to in exports]

@@ -9,7 +9,7 @@ import numpy as np
 
 from streameval.aliases import Array, FilePath
 from streameval.engine.beams import BeamStates, Scan
-from streameval.engine.budget import Memory, make_plan
+from streameval.engine.budget import Memory
 from streameval.engine.forest import Forest
 from streameval.engine.nearest import nearest_classes
 from streameval.engine.placing import moved
@@ -23,7 +23,7 @@ from streameval.formats.cloud import Georeference
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.protocols.alignment import Alignment, files_read
-from streameval.protocols.cloud_inputs import CloudSummary, Input
+from streameval.protocols.cloud_inputs import CloudSummary, Input, plan_reading
 from streameval.protocols.cloud_pair import CloudPair
 from streameval.protocols.cloud_settings import MultiviewSettings
 from streameval.protocols.column_readings import check_columns
@@ -103,7 +103,7 @@ def evaluate_multiview(
         true = Input.open(truth, "truth", settings)
         check_stations(true)
         given = Input.open(reconstruction, "reconstruction", settings)
-        plan = make_plan(memory, threads, scratch, max(given.held_bytes, true.held_bytes))
+        plan = plan_reading([given, true], memory, threads, scratch)
         session = stack.enter_context(Session(plan, progress))
         files = partial(_point_files, outputs, true.place, tolerances)
         our_files = files(accuracy_cloud, accuracy_classes)
