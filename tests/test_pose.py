@@ -275,3 +275,10 @@ def test_a_group_without_a_name_is_not_lost_to_one_named_all():
 def test_a_name_that_json_cannot_hold_is_refused(tmp_path):
     np.savetxt(path := tmp_path / "poses\udcff.txt", trajectory_pair(60)[0])
     assert_refused(run("pose", path, path, "--json"), 1, "poses", "not UTF-8")
+
+
+def test_a_lost_column_is_not_read_as_another_format(tmp_path):
+    for header, cause in (b"t x y z qx qy qz\n", "no qw column"), (b"", "no unit quaternion"):
+        (tmp_path / "a.txt").write_bytes(header + text(TRUTH[:, :7] * [1, 9, 9, 9, 1, 1, 1]))
+        with pytest.raises(InputError, match=cause):
+            read_trajectory(tmp_path / "a.txt")

@@ -12,6 +12,7 @@ from streameval.formats.pose_arrays import poses_from_array
 from streameval.formats.stamps import in_seconds
 from streameval.formats.table import Layout, find_layout, read_columns
 from streameval.formats.trajectory import WORLD_TO_CAMERA, Trajectory
+from streameval.geometry.transforms import lengths
 
 _WIDTHS = {
     "tum": range(7, 99),
@@ -47,6 +48,7 @@ def read_pose_table(path: str, kind: str | None) -> Trajectory:
     if named.pose and kind in (None, "tum", "bonn", "euroc", "adt"):
         poses = _by_header(path, layout, named)
     else:
+        _refuse_partial_header(path, layout)
         poses = _by_width(path, layout, kind)
     folder, name = os.path.split(os.path.abspath(path))
     if kind is None and name.startswith("groundtruth") and "rgbd_bonn_" in os.path.basename(folder):
@@ -61,6 +63,14 @@ def named_columns(layout: Layout) -> NamedColumns:
         if None not in found:
             return NamedColumns(header, [column for column in found if column is not None])
     return NamedColumns([], [])
+
+
+def _refuse_partial_header(path: str, layout: Layout) -> None:
+    for header in layout.headers():
+        found = [_column(header, pattern) for pattern in _POSE_NAMES]
+        if found.count(None) == 1:
+            lacking = ["x", "y", "z", "qx", "qy", "qz", "qw"][found.index(None)]
+            raise InputError(path, f"has no {lacking} column in its header")
 
 
 def _column(header: list[str], *patterns: str) -> int | None:
@@ -102,6 +112,8 @@ def _by_width(path: str, layout: Layout, kind: str | None) -> Trajectory:
             f"has {width} numbers to a row; name its columns (time, x, y, z, qx, qy, qz, qw), or "
             "give --estimate-format tum or --truth-format tum if the first eight are those",
         )
+    if width == 7 and not (abs(lengths(rows[:, 3:]) - 1) < 0.1).any():
+        raise InputError(path, "has 7 numbers to a row, and they end in no unit quaternion")
     is_vins = width == _VINS_WIDTH or (layout.width > width and layout.dialect.separator == ",")
     is_w_first = kind == "euroc" or (kind is None and is_vins and _has_nanoseconds(rows))
     # MonST3R and CUT3R write this file, numbered from 0, with w first.
