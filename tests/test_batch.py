@@ -1,5 +1,6 @@
 import json
 import multiprocessing
+import ntpath
 import os
 import shutil
 import signal
@@ -9,6 +10,7 @@ import time
 import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -19,6 +21,7 @@ from PIL import Image
 from streameval import InputError, evaluate_multiview, run_batch
 from streameval.datasets.eth3d import SPLITS
 from streameval.datasets.synthetic import LAYOUTS, Site, write_cloud, write_scans
+from streameval.report import result_files, rules
 from streameval.report.leaderboard import Leaderboard
 from streameval.report.tables import as_csv
 from tests import test_slam, test_twoview, writers
@@ -179,6 +182,21 @@ def test_a_batch_runs_inside_a_pool(config):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         batch = pool.apply_async(run_batch, [config], {"shard": "1/20"}).get(120)
     assert [job.status for job in batch.jobs] == ["scored"] * 2
+
+
+def test_what_a_worker_prints_as_it_starts_is_no_result(config, monkeypatch):
+    (config.parent / "sitecustomize.py").write_text("print('Welcome', end='', flush=True)")
+    monkeypatch.syspath_prepend(config.parent)
+    assert [job.status for job in run_batch(config, shard="1/39").jobs] == ["scored"]
+
+
+def test_names_and_paths_suit_windows(monkeypatch):
+    monkeypatch.setattr(result_files, "os", SimpleNamespace(name="nt"))
+    monkeypatch.setattr(rules, "os", SimpleNamespace(path=ntpath))
+    names = ["aux", "NUL.v2", "com1", "console", 'a:b*?"<>|', "end. "]
+    expected = ["%61ux", "%4EUL.v2", "%63om1", "console", "a%3Ab%2A%3F%22%3C%3E%7C", "end.%20"]
+    assert list(map(result_files.file_name, names)) == expected
+    assert rules.relative_path("D:/data/a.ply", "C:/work") == "D:/data/a.ply"
 
 
 def test_foreign_files_are_never_replaced(config):

@@ -21,6 +21,7 @@ from tests.writers import trajectory_pair
 
 GRID = np.mgrid[-1:1:20j, -1:1:20j, 0:1].reshape(3, -1).T
 HALF = "[-9, -9, -9, 0, 9, 9]"
+DEPTH = np.linspace(1, 3, 200).reshape(10, 20)
 DISPARITY = np.full((10, 20), 5.0)
 
 
@@ -191,6 +192,40 @@ def test_too_little_coverage_on_one_scene_costs_the_rank(score, top, settings, r
     board = score("twoview", DISPARITY, methods, top, settings)
     assert board.ranking == ranking and bold(board) == set(ranking) - {"honest"}
     assert [board.marks("gappy", row) for row in board.rows] == ["", "†", "†"]
+
+
+def test_depth_is_ranked_with_gaps_only_where_they_are_penalised(score):
+    methods = {"gappy": DEPTH * (DEPTH < 2), "honest": DEPTH**1.02}
+    board = score("depth", DEPTH, methods)
+    assert board.ranking == ["honest", "gappy"] and board.marks("gappy", board.rows[0]) == "†"
+    assert score("depth", DEPTH, methods, tables="[settings]\nsparse = true").ranking == ["honest"]
+
+
+def test_a_scene_without_a_score_leaves_no_mean(score):
+    methods = {"crashed": {"a": DEPTH, "b": DEPTH * np.nan}, "honest": DEPTH**1.02}
+    board = score("depth", DEPTH, methods, "min_coverage = 0", "[settings]\nsparse = true")
+    assert board.value("crashed", board.rows[-1], ("abs_rel", None)) is None
+    assert board.ranking == ["honest"]
+
+
+@pytest.mark.parametrize(
+    "own", ["sparse = true", 'frames = "::2"', "truth_scale = 2", "subset = true"]
+)
+def test_depths_rules(score, own):
+    stack = np.stack([DEPTH] * 4)
+    methods = {
+        "easy": (stack, own),
+        "honest": stack**1.02,
+        "mm": (1000 * stack, "prediction_scale = 1000"),
+    }
+    board = score("depth", stack, methods)
+    assert board.ranking == ["mm", "honest"] and own.split()[0] in board.notes[0]
+
+
+def test_units_are_no_rule_where_the_truth_states_its_own(score, tmp_path):
+    np.savetxt(tmp_path / "truth.csv", GRID, delimiter=",", header="x (m),y (m),z (m)", comments="")
+    methods = {"plain": GRID, "mm": (1000 * GRID, 'units = "mm"')}
+    assert score("distance", GRID, methods, truth_path="truth.csv").ranking == ["plain", "mm"]
 
 
 def test_min_coverage_is_a_share(score):

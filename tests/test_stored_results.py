@@ -60,3 +60,8 @@ def test_a_rule_that_methods_added_is_their_own_however_many_did(tmp_path):
 def test_between_other_values_the_majority_decides(tmp_path, methods, ranking):
     usual = {method: {"align": "none"} for method in methods}
     assert format_1(tmp_path, "depth", **usual, odd={"align": "median"}).ranking == ranking
+
+
+def test_depth_was_scored_as_sparse(tmp_path):
+    board = format_1(tmp_path, "depth", gappy={"coverage": 0.5, "abs_rel": 0.01}, honest={})
+    assert board.results["honest", "scene"].settings.sparse and board.ranking == ["honest"]

@@ -17,6 +17,8 @@ from typing import IO, Any
 from streameval.batch.jobs import Job, run_job
 from streameval.report.result_files import JobFile
 
+_RESULT = b"result follows\n"  # a site's start-up code may have printed before it
+
 
 class Worker:
     """Its process starts on demand. If that dies, only the job that it was running fails."""
@@ -33,7 +35,10 @@ class Worker:
             if self._process is None or self._process.poll() is not None:
                 self._process = _start()
         try:
-            _send((job, *limits), self._process.stdin)
+            _send(pickle.dumps((job, *limits)), self._process.stdin)
+            for line in self._process.stdout:
+                if line.endswith(_RESULT):
+                    break
             return pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             return job.failed(_how_it_ended(self._process.wait()))
@@ -68,8 +73,8 @@ def _how_it_ended(code: int) -> str:
     return f"its process ended with exit code {code}"
 
 
-def _send(value: object, pipe: IO[bytes]) -> None:
-    pickle.dump(value, pipe)
+def _send(message: bytes, pipe: IO[bytes]) -> None:
+    pipe.write(message)
     pipe.flush()
 
 
@@ -91,7 +96,7 @@ def _serve() -> None:
     while True:
         file = run_job(*requests.get())
         with suppress(OSError):  # the parent has gone, and `listen` is about to notice
-            _send(file, to_parent)
+            _send(_RESULT + pickle.dumps(file), to_parent)
 
 
 if __name__ == "__main__":

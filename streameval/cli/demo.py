@@ -27,13 +27,14 @@ def command(folder: Path) -> int:
     from streameval.report.page import as_html, default_page
 
     config = _make_scenes(folder)
-    pair = [str(folder / "methods/balanced/office.ply"), str(folder / "scenes/office")]
+    here = folder.as_posix()  # which needs no quotes in Windows' shells either
+    pair = [f"{here}/methods/balanced/office.ply", f"{here}/scenes/office"]
     print(f"$ streameval multiview {shlex.join(pair)}\n")
     with progress_bar() as progress:
         result = evaluate_multiview(*pair, progress=progress)
     print_result(result)
 
-    print(f"\n$ streameval run {shlex.quote(str(config))}")
+    print(f"\n$ streameval run {shlex.quote(config.as_posix())}")
     with progress_bar() as progress:
         batch = run_batch(config, progress=progress)
     board, page = Leaderboard.read(batch.results), default_page(folder / "results")
@@ -45,12 +46,12 @@ def command(folder: Path) -> int:
 
     print("\nThe ranking flips with the tolerance. Try next:")
     for words in (
-        ["multiview", *pair, "--accuracy-classes", str(folder / "errors.ply")],
+        ["multiview", *pair, "--accuracy-classes", f"{here}/errors.ply"],
         ["distance", *pair],
-        ["report", str(folder / "results"), "--latex", str(folder / "table.tex")],
+        ["report", f"{here}/results", "--latex", f"{here}/table.tex"],
     ):
         print(f"  streameval {shlex.join(words)}")
-    print(f"\nreport: {page}")
+    print(f"\nreport: {page.as_posix()}")
     return int(bool(batch.failed))
 
 
