@@ -134,6 +134,7 @@ def test_text_as_people_save_it(tmp_path, text):
         ("x,y,z\n#N/A,2,3\n4,5,6\n", "line 2.*#N/A"),
         ("id,x,y,z\n1,#DIV/0!,2,3\n2,4,5,6\n", "line 2.*#DIV/0!"),
         ("id,x,y,z\n1,1,2,3\n2,4,5,6\nTotal,5,7,9\n", "labelled 'Total'"),
+        ("n/a,2,3,9\n4,5,6,9\n7,8,9,9\n", "line 1"),
         ("x,y,intensity\n1,2,3\n", "no z column"),
         ("a,b,c,d\n1,2,3,4\n", "name the coordinates"),
         ("1 2 3".encode("utf-16"), "UTF-16"),

@@ -48,6 +48,8 @@ def print_cloud_notes(result: Any) -> None:
         fit = ""
         if step.used:
             fit = f", residual {step.residual:.3g} m over {step.used:,} of {step.offered:,}"
+        if step.paired_by:
+            fit += f", paired by {step.paired_by}"
         if step.moved is not None:
             fit += f", moved the cloud by {step.moved:.3g} m"
         print(f"{'aligned by:':<16}{step.method}{fit}")

@@ -51,8 +51,7 @@ class XyzCloud(Cloud):
         if columns and not names:
             self._columns = stated_axes(path, columns, layout.width)
         elif not names:
-            first = layout.numbers[0]
-            _refuse_point_numbers(path, self._layout)
+            first = _first_coordinate(path, self._layout, is_headed=self._layout != layout)
             self._columns = [first, first + 1, first + 2]
             self.column_readings = column_readings(layout.numbers[-1] + 1, first)
         stated = {word for word in layout.bracketed() if word in METRES_PER}
@@ -139,12 +138,27 @@ def _refuse_totals(path: str, layout: Layout) -> None:
         raise InputError(path, f"ends with a row labelled {label[1].decode()!r}; delete that row")
 
 
-def _refuse_point_numbers(path: str, layout: Layout) -> None:
+def _first_coordinate(path: str, layout: Layout, is_headed: bool) -> int:
+    """If pandas has headed the columns, those without a number above them are its index."""
+    lines = next(TextCursor(path, layout.offset, layout.dialect).blocks(), None)
+    if lines is None or not len(rows := lines.rows()):
+        raise InputError(path, "has no rows of numbers")
+    first = layout.numbers[0] if is_headed else _first_numeric_column(rows, layout)
+    _refuse_point_numbers(path, rows, first)
+    return first
+
+
+def _first_numeric_column(rows: Rows, layout: Layout) -> int:
+    """By most rows, so that one damaged cell in the first does not shift every point."""
+    starts = rows.starts[:-1][rows.cells > layout.numbers[0]]
+    for column in range(layout.numbers[0]):
+        if 2 * np.count_nonzero(rows.kinds[starts + column] == NUMBER) > len(starts):
+            return column
+    return layout.numbers[0]
+
+
+def _refuse_point_numbers(path: str, rows: Rows, first: int) -> None:
     """Two files that both begin with point numbers would even agree with each other."""
-    first = layout.numbers[0]
-    if layout.numbers[:4] != list(range(first, first + 4)):
-        return
-    rows = next(TextCursor(path, layout.offset, layout.dialect).blocks()).rows()
     tokens = rows.starts[:-1][rows.cells >= first + 4][:_SAMPLE_ROWS, None] + first + np.arange(4)
     values = rows.values[tokens[(rows.kinds[tokens] == NUMBER).all(axis=1)]]
     values = values[np.isfinite(values).all(axis=1)]

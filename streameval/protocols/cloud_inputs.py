@@ -123,7 +123,9 @@ def load(
     def place(part: Part) -> tuple[Source, Array]:
         matrix = part.world_from_stored if alignment is None else alignment @ part.world_from_stored
         if settings and spacing and part.cloud.faces:
-            samples = surface_source(session, spool, part.cloud, matrix, spacing, settings.seed)
+            samples = surface_source(
+                session, spool, part.cloud, matrix, spacing, settings.seed, Crop(settings).volume
+            )
             return samples, np.eye(4)
         return cloud_source(session, spool, part.cloud), matrix
 
@@ -136,24 +138,24 @@ def load(
 
 class Crop:
     def __init__(self, settings: CloudSettings) -> None:
-        self._volume = None
+        self.volume = None
         if settings.crop:
-            self._volume = read_volume(settings.crop)
+            self.volume = read_volume(settings.crop)
         elif settings.crop_box:
-            self._volume = Volume(np.array(settings.crop_box), np.empty((0, 3)))
+            self.volume = Volume(np.array(settings.crop_box), np.empty((0, 3)))
 
     def __bool__(self) -> bool:
-        return self._volume is not None
+        return self.volume is not None
 
     def applied(self, sources: Sequence[Source], origin: Array = ZERO) -> list[Source]:
-        volume = self._volume
+        volume = self.volume
         return [s.mapped(partial(volume.cropped, origin=origin)) if volume else s for s in sources]
 
     def summary(self, session: Session, given: Input, placed: Placed, scored: int) -> CloudSummary:
         clouds = [part.cloud for part in given.parts]
         excluded = sum(cloud.excluded for cloud in clouds)
         read = sum(source.count for source in placed.sources)
-        finite = count_finite(session, placed.sources) if self._volume else scored
+        finite = count_finite(session, placed.sources) if self.volume else scored
         return CloudSummary(
             points=scored,
             read=read + excluded,

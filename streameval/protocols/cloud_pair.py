@@ -11,7 +11,8 @@ from streameval.errors import InputError
 from streameval.protocols.alignment import Alignment, load_aligned
 from streameval.protocols.cloud_inputs import ZERO, Crop, Input, Placed, load
 from streameval.protocols.cloud_settings import CloudSettings
-from streameval.protocols.diagnosis import input_warnings, low_score_warnings
+from streameval.protocols.diagnosis import input_warnings
+from streameval.protocols.low_scores import low_score_warnings
 from streameval.protocols.reference_systems import check_systems
 
 
@@ -58,8 +59,8 @@ class CloudPair:
             found += _reading_warnings(given)
             found += input_warnings(given, placed, summaries[role], finest)
         if scores_are_low:
-            has_stations = any(part.station is not None for part in self.true.parts)
-            found += low_score_warnings(self.session, self.ours, self.theirs, has_stations)
+            ours, theirs = sides.values()
+            found += low_score_warnings(self.session, ours, theirs, bool(self.alignment))
         return summaries | {
             "inputs": {role: given.name for role, (given, _) in sides.items()},
             "warnings": (*found, *warnings),
