@@ -228,6 +228,12 @@ def test_units_are_no_rule_where_the_truth_states_its_own(score, tmp_path):
     assert score("distance", GRID, methods, truth_path="truth.csv").ranking == ["plain", "mm"]
 
 
+def test_a_lost_track_has_no_rank_but_key_frames_have(score):
+    truth, estimate = trajectory_pair(200)
+    board = score("pose", truth, {"lost": truth[:12], "honest": estimate, "keys": truth[::3]})
+    assert board.ranking == ["keys", "honest"] and "lost has no rank" in board.notes[0]
+
+
 def test_min_coverage_is_a_share(score):
     with pytest.raises(InputError, match="min_coverage = 90"):
         score("twoview", DISPARITY, {"ours": DISPARITY}, "min_coverage = 90")

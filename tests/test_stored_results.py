@@ -65,3 +65,12 @@ def test_between_other_values_the_majority_decides(tmp_path, methods, ranking):
 def test_depth_was_scored_as_sparse(tmp_path):
     board = format_1(tmp_path, "depth", gappy={"coverage": 0.5, "abs_rel": 0.01}, honest={})
     assert board.results["honest", "scene"].settings.sparse and board.ranking == ["honest"]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "count", "rule"),
+    [("pose", "pairs", {"align": "se3"}), ("slam", "images", {"max_interpolation_timespan": 9})],
+)
+def test_a_trajectorys_coverage_is_bounded_by_its_peers(tmp_path, protocol, count, rule):
+    board = format_1(tmp_path, protocol, lost={count: 3}, honest={}, odd={count: 99, **rule})
+    assert board.ranking == ["honest"] and "at most 37.5 % on scene" in board.notes[0]

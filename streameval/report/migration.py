@@ -4,7 +4,7 @@ from typing import Any
 
 
 def from_format_1(result: dict[str, Any]) -> dict[str, Any]:
-    """A pose result stays without `coverage`, which only other results can bound."""
+    """A trajectory's result stays without `coverage`, which only other results can bound."""
     command, settings = result["command"], result["settings"]
     changes: dict[str, Any] = {}
     if command == "depth":  # missing predictions were left out
@@ -12,7 +12,7 @@ def from_format_1(result: dict[str, Any]) -> dict[str, Any]:
     if command == "slam" and not settings["official_arithmetic"]:
         from streameval.protocols.slam import LEADERBOARD_NOTE
 
-        changes["warnings"] = [*result["warnings"], LEADERBOARD_NOTE.format("official_arithmetic")]
+        changes["warnings"] = [*result["warnings"], LEADERBOARD_NOTE]
     if items := result.get("items"):
         changes["items"] = {name: from_format_1(item) for name, item in items.items()}
     return result | changes

@@ -95,15 +95,19 @@ def _most_usual(candidates: list[Rules]) -> list[Rules]:
 
 def _gap(result: Any, peers: list[Any], min_coverage: float | None) -> Gap:
     coverage, is_penalised = result.covered(), result.penalises_gaps()
-    # Pose results of format 1 did not record it, but the truth has every pose that a peer paired.
+    # Format 1 did not record it for trajectories, but the truth has every pose that a peer paired.
     if is_bound := getattr(result, "coverage", 1) is None:
-        coverage = result.pairs / max(peer.pairs for peer in [result, *peers])
+        coverage = _poses(result) / max(map(_poses, [result, *peers]))
     # With `subset`, each method chooses which of a folder's items it is scored on.
     if items := getattr(result, "items", None):
         offered = set(items).union(*(peer.items for peer in peers))
         coverage *= len(items) / len(offered)
         is_penalised &= len(items) == len(offered)
     return Gap(coverage, 0 if is_penalised else _limit(result, min_coverage), is_bound)
+
+
+def _poses(result: Any) -> int:
+    return result.pairs if hasattr(result, "pairs") else result.images
 
 
 def _limit(result: Any, min_coverage: float | None) -> float:
