@@ -26,6 +26,7 @@ from streameval.geometry.transforms import lengths
 from streameval.version import __version__
 
 _CHUNK_POINTS = 1 << 17
+_POSE_SUFFIXES = (".log", ".cam", ".tum", ".kitti", ".json")
 _BAND_PIXELS = 1 << 20
 
 
@@ -41,7 +42,7 @@ def _kind(path: str) -> str:
         return "trajectory" if os.path.isdir(path) and _holds_poses(path) else "cloud"
     file_size(path)
     name, ending = os.path.basename(path).lower(), suffix(path)
-    if name in ("images.bin", "images.txt") or ending in (".log", ".cam", ".tum", ".kitti"):
+    if name in ("images.bin", "images.txt") or ending in _POSE_SUFFIXES:
         return "trajectory"
     if ending == ".npy":
         shape = open_npy(path).shape
@@ -71,7 +72,8 @@ def _looks_like_poses(path: str) -> bool:
     if layout and (len(layout.numbers) >= 8 or size < 1024) and size < 1 << 28:
         with suppress(InputError):
             poses = trajectories.read_trajectory(path).finite()
-            return len(poses) > 0 and bool(np.abs(lengths(poses.quaternions) - 1).max() < 0.01)
+            is_unit = np.abs(lengths(poses.quaternions) - 1) < 0.01
+            return poses.has_rotations and len(poses) > 0 and bool(is_unit.all())
     return False
 
 
