@@ -79,12 +79,15 @@ class Look:
 
     def _refuse_inverse(self, samples: list[Sample], error: float) -> tuple[str, ...]:
         """Most scenes recede upwards, and so may a bad prediction downwards: ask for more."""
-        inverse, flat = _shape_error(samples, is_inverse=True), _flat_error(samples)
+        flat = _flat_error(samples)
+        if error <= flat:
+            return ()
+        inverse = _shape_error(samples, is_inverse=True)
         option = "--prediction-kind inverse-depth"
         if 3 * inverse < flat:
             default = Reading("as depth", "--prediction-kind depth", error)
             self._refuse(default, [Reading("as inverse depth", option, inverse)])
-        if 1.5 * inverse < flat < error:
+        if 1.5 * inverse < flat:
             name = self._views.prediction.name
             return (f"{name} falls where the truth rises; if it is inverse depth, give {option}",)
         return ()
@@ -92,6 +95,8 @@ class Look:
     def _windows(self, samples: list[Sample]) -> Iterator[Reading]:
         view = self._views[self._spread[0]]
         ours, theirs = (h / w for h, w in (view.layers[0][0].stack.shape, view.truth.stack.shape))
+        if abs(ours / theirs - 1) < 1 / _SIDE:
+            return
         cropped = [Sample(p, _centre(g, ours / theirs)) for p, g in samples]
         yield Reading(
             "as the image's centre", "--prediction-window crop", self._rival_error(cropped)
