@@ -114,6 +114,14 @@ def test_frames_pair_by_name_number_or_time(tmp_path):
     assert assert_exact(write(tmp_path / "d", "{:.6f}.npy", VIDEO, times), truth).pairing == "time"
 
 
+def test_stacks_in_a_folder_pair_by_their_names(tmp_path):
+    truth = write(tmp_path / "truth", "{}.npy", VIDEO.reshape(2, 6, 48, 64), "bc")
+    assert_exact(write(tmp_path / "all", "{}.npy", [NOISE, VIDEO[:6], VIDEO[6:]], "abc"), truth)
+    assert_exact(write(tmp_path / "parts", "part{}.npy", [VIDEO[:5], VIDEO[5:]]), truth)
+    with pytest.raises(InputError, match=r"no prediction for c\.npy\[0\]"):
+        evaluate_depth(write(tmp_path / "other", "{}.npy", [NOISE[:6], VIDEO[:6]], "ab"), truth)
+
+
 SCALES = {"eth3d-slam": 5000, "bonn": 5000, "tum-dynamics": 5000, "kitti": 256, "dtu": 1000}
 SCALES |= {"scannet": 1000, "scannet-eval": 1000, "7-scenes": 1000, "nrgbd": 1000, "adt": 1000}
 SCALES |= {"pointodyssey": 65.535, "syndrone": 65.535}

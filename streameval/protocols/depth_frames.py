@@ -54,13 +54,21 @@ class Maps:
         return Frame(self.stacks[place], int(row) - self._starts[place])
 
     def listing(self, numbered: bool = False) -> Listing:
-        """Frames have names if each has a file. If `numbered`, others have their positions."""
+        """Frames have names if they are in several files, or each in its own.
+
+        If `numbered`, those without a name have their positions for numbers.
+        """
         names = [os.path.basename(path) for path in self._paths]
-        if len(set(names)) == len(names) == len(self) == len(self.stacks):
+        are_named = len(set(names)) == len(self.stacks)
+        if are_named and len(names) == len(self):
             return Listing(self.name, len(self), names)
-        return Listing(
-            self.name, len(self), stated_numbers=np.arange(len(self)) if numbered else None
-        )
+        if are_named and len(names) > 1:
+            stems = [os.path.splitext(name)[0] for name in names]
+            files = zip(stems, self.stacks, strict=True)
+            names = [f"{stem}[{n:09}]" for stem, stack in files for n in range(stack.count)]
+            return Listing(self.name, len(self), names)
+        numbers = np.arange(len(self)) if numbered else None
+        return Listing(self.name, len(self), stated_numbers=numbers)
 
 
 @dataclass(frozen=True)
