@@ -71,6 +71,13 @@ def test_world_points_are_no_depth():
     assert evaluate_depth(points, VIDEO, prediction_kind="depth").abs_rel > 0.01
 
 
+def test_stray_points_are_no_sign_of_another_frame():
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        points = camera_points(VIDEO[0] * (random.random((48, 64)) > 0.3))
+        assert evaluate_depth(points + random.normal(0, 0.02, points.shape), VIDEO[0]).abs_rel > 0.1
+
+
 def smooth(random, shape):
     y, x = np.indices(shape) / np.reshape(shape, (2, 1, 1))
     return sum(np.sin(a * x + b * y + c) for a, b, c in random.uniform(-9, 9, (4, 3))) / 4

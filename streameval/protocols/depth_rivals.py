@@ -16,6 +16,7 @@ from streameval.protocols.rivals import Reading, refuse_rivals
 _SIDE, _FRAMES = 96, 3
 _FEWEST_PIXELS = 200  # with fewer, a rival could fit by chance
 _BAD = 1.0  # percent
+_FAR_BETTER = 2.5  # times; by chance, smooth errors make a window fit about twice as well
 
 
 class Sample(NamedTuple):
@@ -70,7 +71,9 @@ class Look:
         return Sample(prediction, np.where(has_truth(truth, self._settings), truth, np.nan))
 
     def _refuse(self, default: Reading, rivals: Iterator[Reading] | list[Reading]) -> None:
-        refuse_rivals(self._views.prediction.name, default, rivals, bad=_BAD, factor=2, unit=" %")
+        refuse_rivals(
+            self._views.prediction.name, default, rivals, bad=_BAD, factor=_FAR_BETTER, unit=" %"
+        )
 
     def _rival_error(self, samples: list[Sample]) -> float:
         """A rival has to follow the truth, not just lie where the truth is flat."""

@@ -6,7 +6,7 @@ from streameval.aliases import Array
 from streameval.errors import InputError
 from streameval.formats.map_stack import Map
 
-_GRID = 16
+_GRID, _TRIMMINGS = 16, 4
 _OFF_THEIR_PIXELS = 0.004  # of the image's size
 _FAR_BETTER = 5
 
@@ -41,11 +41,21 @@ def _grid(stored: Map) -> tuple[Array, Array]:
 
 def _error_at_origin(points: Array, pixels: Array) -> float:
     """For a camera that looks along z, with any focal lengths and centre."""
-    misses = []
-    for axis in 0, 1:
-        rays = np.c_[points[:, axis] / points[:, 2], np.ones(len(points))]
-        misses.append(rays @ np.linalg.lstsq(rays, pixels[:, axis], None)[0] - pixels[:, axis])
+    x, y, z = points.T
+    misses = _misses(x, z, pixels[:, 0]), _misses(y, z, pixels[:, 1])
     return float(np.median(np.hypot(*misses)))
+
+
+def _misses(lateral: Array, z: Array, pixels: Array) -> Array:
+    """Of the line `pixel = focal · lateral / z + centre`, fitted again to its better half so that
+    stray points do not tilt it.
+    """
+    kept, terms = np.ones(len(z), bool), np.c_[lateral, z]
+    for _ in range(_TRIMMINGS):
+        line = np.linalg.lstsq(terms[kept], (pixels * z)[kept], None)[0]
+        misses = np.abs(terms @ line / z - pixels)
+        kept = misses <= np.median(misses)
+    return misses
 
 
 def _least_error(points: Array, pixels: Array) -> float:
