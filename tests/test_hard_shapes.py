@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streameval import evaluate_distance
+from streameval.engine import nearest
 from streameval.engine.sums import exact_sum, rounded_mean
 from streameval.geometry.crop import Volume
 from streameval.geometry.planes import plane_normals
@@ -56,7 +57,8 @@ def ranked(points, others, k):
 def test_distances_and_normals(shape, from_afar, tile_points, resize, monkeypatch):
     resize(tile_points=tile_points)
     if from_afar:
-        monkeypatch.setattr("streameval.engine.forest.VISITS_AT_ONCE", -1)
+        sweep = nearest._sweep
+        monkeypatch.setattr(nearest, "_sweep", lambda q, f, _, *rest: sweep(q, f, True, *rest))
     ours, theirs = SHAPES[shape](np.random.default_rng(0))
     result = evaluate_distance(ours, theirs, normals=True)
     ours, theirs = (side[np.lexsort(side.T[::-1])] for side in (ours, theirs))
@@ -71,8 +73,9 @@ def test_distances_and_normals(shape, from_afar, tile_points, resize, monkeypatc
         assert found.normal_consistency == pytest.approx(np.abs(cosines).mean(), 1e-14)
 
 
-def test_a_search_that_is_resumed_loses_nothing():
-    """Large enough for several kernel calls; the planes are copies, so each distance is 50."""
+def test_a_search_that_turns_to_discs_loses_nothing(resize):
+    """Large enough to prove long; the planes are copies, so each distance is 50."""
+    resize(tile_points=20_000)
     theirs = plane(np.random.default_rng(0), 60_000, 0)
     result = evaluate_distance(theirs + 50 * TILT[:, 2], theirs, normals=True)
     assert (result.chamfer, result.hausdorff) == pytest.approx((50, 50), 1e-14)

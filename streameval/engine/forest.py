@@ -12,7 +12,6 @@ from streameval.engine.sources import Source
 from streameval.engine.spool import Block
 from streameval.engine.tiles import Tile, TileStore
 from streameval.engine.tree import Tree, data_length
-from streameval.engine.walk import VISITS_AT_ONCE
 
 _NUMBERS_PER_POINT = 3.5  # three coordinates, and a share of the boxes
 _DISC_BYTES = 5  # per point; only exact searches, which are float64, use discs
@@ -48,10 +47,8 @@ class Forest:
     def tree(self, number: int) -> Tree:
         return Tree.over(self.tiles[number].count, self._spool.view(self._planted[number][0]))
 
-    def discs(self, number: int, visits: int) -> Array | None:
-        """For an exact search that has cost `visits` so far, if that shows it to be from afar."""
-        if visits <= VISITS_AT_ONCE:
-            return None
+    def discs(self, number: int) -> Array:
+        """Made on first use: only searches from afar gain by them."""
         with self._lock:
             if number not in self._discs:
                 self._discs[number] = self._spool.append(self.tree(number).discs())

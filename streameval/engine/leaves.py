@@ -9,6 +9,7 @@ from streameval.jit import inlined, kernel
 from streameval.lanes import LANES, Lanes, largest, load, maximum, minimum, smallest
 
 Box = tuple[Any, Any, Any, Any, Any, Any]  # lowest x, y, z and highest x, y, z: numbers or lanes
+Packet = tuple[Lanes, Lanes, Lanes]  # sixteen points
 
 
 @inlined

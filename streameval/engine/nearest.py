@@ -10,18 +10,17 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.forest import Forest
-from streameval.engine.leaves import Box, leaf_point, leaf_points, padded
+from streameval.engine.leaves import Box, Packet, leaf_point, leaf_points, padded
 from streameval.engine.tree import DEPTH, Tree, child, repeats
 from streameval.engine.walk import (
-    VISITS_AT_ONCE,
-    Packet,
+    SPARE_VISITS,
+    USUAL_VISITS,
     closest_leaf,
-    gaps,
+    gap_and_facing,
     may_improve,
     next_leaf,
     squared_distances,
     walk_from,
-    whole_box,
 )
 from streameval.jit import inlined, kernel
 from streameval.lanes import (
@@ -34,7 +33,6 @@ from streameval.lanes import (
     maximum,
     minimum,
     repeat,
-    smallest,
     store,
     where,
 )
@@ -54,26 +52,33 @@ def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) ->
 
 
 def _search(queries: Tree, forest: Forest, limits: Array) -> Array:
-    is_exact = not len(limits)
-    reach = np.inf if is_exact else limits[-1]
+    reach = limits[-1] if len(limits) else np.inf
     bounds = np.full(padded(queries.size), reach, forest.dtype)
     reaches = np.full(-(-queries.size // LANES**2), reach, forest.dtype)
-    tiles, visits = forest.nearest_first(queries.box), 0
-    # Points first meet the tile that they lie in, which spares them long searches in the others.
-    for touching in (True, False):
+    if not _sweep(queries, forest, False, limits, bounds, reaches):
+        _sweep(queries, forest, True, limits, bounds, reaches)
+    return bounds
+
+
+def _sweep(
+    queries: Tree, forest: Forest, with_discs: bool, limits: Array, bounds: Array, reaches: Array
+) -> bool:
+    """Search all tiles that matter. An exact search by boxes gives up if it proves to be long."""
+    tiles, reach = forest.nearest_first(queries.box), reaches.max()
+    # Points first meet the tile that they lie in or over: that shortens the other searches.
+    for facing in (True, False):
         for number, gap in zip(*tiles, strict=True):
-            if gap >= reach or (touching and gap > 0):
+            if gap >= reach or (facing and gap > 0 and not with_discs):
                 break
-            tree, group = forest.tree(number), 0
+            tree, discs = forest.tree(number), forest.discs(number) if with_discs else None
+            group = 0
             while group < len(reaches):
                 forest.check()
-                discs = forest.discs(number, visits) if is_exact else None
-                group, visited = _search_tree(
-                    queries, group, tree, discs, touching, limits, bounds, reaches
-                )
-                visits += visited
+                group = _search_tree(queries, group, tree, discs, facing, limits, bounds, reaches)
+                if group < len(reaches) and not with_discs and not len(limits):
+                    return False
             reach = reaches.max()
-    return bounds
+    return True
 
 
 @kernel
@@ -82,30 +87,30 @@ def _search_tree(
     first: int,
     tree: Tree,
     discs: Array | None,
-    touching: bool,
+    facing: bool,
     limits: Array,
     bounds: Array,
     reaches: Array,
-) -> tuple[int, int]:
+) -> int:
     """Lower `bounds`, and `reaches`, their maxima over groups of 256 points, from group `first` on.
 
-    Returns the group to go on with, and the number of leaves visited.
+    Returns the group to go on with, once it has visited more leaves than is usual.
     """
-    whole, hint, follows, visits = whole_box(tree), -1, False, 0
+    hint, follows, allowance = -1, False, SPARE_VISITS
     for group in range(first, len(reaches)):
-        gap = smallest(gaps(_in_lanes(child(queries.nodes, queries.levels[1], group)), whole))
-        if gap < reaches[group] and (gap == 0) == touching:
-            reaches[group], hint, visited = _search_group(
+        gap, faces = gap_and_facing(child(queries.nodes, queries.levels[1], group), tree, discs)
+        if gap < reaches[group] and faces == facing:
+            reaches[group], hint, visits = _search_group(
                 queries, group, tree, discs, hint, follows, limits, bounds
             )
-            follows, visits = True, visits + visited
-            if visits > VISITS_AT_ONCE:
-                return group + 1, visits
+            follows, allowance = True, allowance + LANES * USUAL_VISITS - visits
+            if allowance < 0:
+                return group + 1
             if discs is None:
                 hint = -1 if len(limits) == 0 else hint
         else:
             hint, follows = -1, False
-    return len(reaches), visits
+    return len(reaches)
 
 
 @inlined
@@ -173,12 +178,6 @@ def _snapped(bound: Lanes, limits: Array) -> Lanes:
     for position in range(len(limits)):
         snapped = where(bound >= limits[position], limits[position], snapped)
     return snapped
-
-
-@inlined
-def _in_lanes(box: Box) -> Box:
-    a, b, c, d, e, f = box
-    return repeat(a), repeat(b), repeat(c), repeat(d), repeat(e), repeat(f)
 
 
 @kernel

@@ -11,11 +11,11 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.forest import Forest
-from streameval.engine.leaves import leaf_point, leaf_points, padded
+from streameval.engine.leaves import Packet, leaf_point, leaf_points, padded
 from streameval.engine.tree import DEPTH, Tree, child, repeats
 from streameval.engine.walk import (
-    VISITS_AT_ONCE,
-    Packet,
+    SPARE_VISITS,
+    USUAL_VISITS,
     Search,
     closest_leaf,
     may_improve,
@@ -28,7 +28,6 @@ from streameval.jit import inlined, kernel
 from streameval.lanes import LANES, Lanes, bits, largest, load, store, where
 
 _FOUND_AT_ONCE = 1 << 17
-_VISIT_COST = 2  # a leaf costs more than in a search for distances alone
 
 
 def neighbours(
@@ -63,7 +62,7 @@ def _search(
     points = queries.points.reshape(-1, 3, LANES)[first : first + len(held)]
     box = np.r_[points.min(axis=0).min(axis=1), points.max(axis=0).max(axis=1)]
     tiles = sorted(zip(*forest.nearest_first(box), strict=True), key=lambda t: t[0] != own)
-    ranks, visits = held.reshape(*held.shape[:2], -1), 0
+    ranks, is_long = held.reshape(*held.shape[:2], -1), False
     for number, gap in tiles:
         reach = held[:, -1, 0].max()
         if gap > reach or reach == 0:
@@ -72,11 +71,9 @@ def _search(
         columns = (tree.points, values(number)) if values else (tree.points,)
         while row < len(held):
             forest.check()
-            discs = forest.discs(number, visits)
-            row, cost = _search_tree(
-                queries, first, row, tree, discs, columns, number == own, ranks
-            )
-            visits += cost
+            discs = forest.discs(number) if is_long else None
+            row = _search_tree(queries, first, row, tree, discs, columns, number == own, ranks)
+            is_long |= row < len(held)
 
 
 @kernel
@@ -89,9 +86,9 @@ def _search_tree(
     columns: tuple[Array, ...],
     is_own: bool,
     held: Array,
-) -> tuple[int, int]:
-    """Row `r` of `held` is the leaf `first + r`. Returns the row to go on with, and the cost."""
-    cost = 0
+) -> int:
+    """Row `r` of `held` is the leaf `first + r`. Returns the row to go on with."""
+    allowance = SPARE_VISITS
     for row in range(start, len(held)):
         leaf, ranks = first + row, held[row]
         if row and repeats(queries, leaf, leaf - 1):
@@ -99,6 +96,7 @@ def _search_tree(
             continue
         search, last = _standing(queries, leaf, ranks)
         if may_improve(tree, discs, DEPTH, 0, search, last):
+            allowance += USUAL_VISITS
             walk = walk_from(leaf if is_own else closest_leaf(tree, search[1]))
             while True:
                 found, walk = next_leaf(tree, discs, walk, search, last)
@@ -106,10 +104,10 @@ def _search_tree(
                     break
                 _try_leaf(search[0], tree, columns, found, ranks)
                 search, last = _standing(queries, leaf, ranks)
-                cost += _VISIT_COST
-        if cost > VISITS_AT_ONCE:
-            return row + 1, cost
-    return len(held), cost
+                allowance -= 1
+        if allowance < 0:
+            return row + 1
+    return len(held)
 
 
 @inlined

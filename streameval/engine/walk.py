@@ -6,22 +6,21 @@ A packet is sixteen query points. Each has a bound: a squared distance that a ne
 from typing import Any
 
 from streameval.aliases import Array
-from streameval.engine.leaves import Box
+from streameval.engine.discs import box_and_disc, disc_gaps, footprint
+from streameval.engine.leaves import Box, Packet
 from streameval.engine.tree import DEPTH, Tree, child, children
-from streameval.geometry.planes import DISC_ROUNDING, along_and_aside
 from streameval.jit import inlined
-from streameval.lanes import LANES, Lanes, bits, first_lane, maximum, smallest, sqrt
+from streameval.lanes import LANES, Lanes, bits, first_lane, maximum, repeat, smallest
 
-Packet = tuple[Lanes, Lanes, Lanes]
 # A packet, its box, its bounds, and a squared gap from which no box can matter to any of them.
 Search = tuple[Packet, Box, Lanes, Any]
 # The level, the highest level so far, the node, its child that is done already, and a stack of
 # 16-bit masks: the children still to visit on each open level.
 Walk = tuple[int, int, int, int, int]
 _ALL_LANES = (1 << LANES) - 1
-# A kernel returns after about this many leaves, so that Ctrl-C acts. Tiles that lie on one another
-# need fewer in all, so a search that goes on is one from afar, and worth its discs.
-VISITS_AT_ONCE = 1 << 18
+# A kernel returns once it has visited more leaves than the usual number per packet, and the spare
+# ones. So Ctrl-C acts, and a search from afar, which is worth its discs, shows itself early.
+USUAL_VISITS, SPARE_VISITS = 64, 1 << 15
 
 
 @inlined
@@ -35,7 +34,6 @@ def next_leaf(
 ) -> tuple[int, Walk]:
     """-1 at the end. `discs` and `last` are as for `may_improve`."""
     level, ceiling, node, done, pending = walk
-    _, box, _, reach = search
     while True:
         if pending & _ALL_LANES:
             number = LANES * node + first_lane(pending)
@@ -45,7 +43,7 @@ def next_leaf(
             if not level:
                 return number, (level, ceiling, node, done, pending)
             level, node = level - 1, number
-            pending = pending << LANES | bits(_child_gaps(tree, level, node, box) < reach)
+            pending = pending << LANES | _near_children(tree, discs, level, node, search)
         elif level < ceiling:
             level, node, pending = level + 1, node >> 4, pending >> LANES
         elif ceiling == DEPTH - 1:
@@ -53,8 +51,19 @@ def next_leaf(
         else:
             if ceiling >= 0:
                 level, node, done = level + 1, node >> 4, node & 15
-            near = bits(_child_gaps(tree, level, node, box) < reach)
+            near = _near_children(tree, discs, level, node, search)
             ceiling, pending = level, near & ~(1 << done)
+
+
+@inlined
+def _near_children(tree: Tree, discs: Array | None, level: int, node: int, search: Search) -> int:
+    """A mask of the children that are worth a closer look."""
+    packet, box, bound, reach = search
+    near = bits(_child_gaps(tree, level, node, box) < reach)
+    if discs is not None:
+        feet, around = footprint(packet, bound, discs[LANES * tree.levels[level + 1] + node])
+        near &= ~bits(_child_gaps(tree, level, node, feet) > around)
+    return near
 
 
 @inlined
@@ -68,8 +77,15 @@ def closest_leaf(tree: Tree, box: Box) -> int:
 
 
 @inlined
-def whole_box(tree: Tree) -> Box:
-    return child(tree.nodes, tree.levels[DEPTH], 0)
+def gap_and_facing(box: Box, tree: Tree, discs: Array | None) -> tuple[Any, bool]:
+    """A box's squared gap to a whole tree, and whether it lies in its box or over its disc."""
+    a, b, c, d, e, f = box
+    boxes = repeat(a), repeat(b), repeat(c), repeat(d), repeat(e), repeat(f)
+    gap = smallest(gaps(boxes, child(tree.nodes, tree.levels[DEPTH], 0)))
+    if discs is None:
+        return gap, gap == 0
+    gap_to_disc, is_over = box_and_disc(box, discs[LANES * tree.levels[DEPTH]])
+    return max(gap, gap_to_disc), is_over
 
 
 @inlined
@@ -88,7 +104,7 @@ def may_improve(
     if discs is not None:  # noqa: SIM102 (numba drops only a plain test of None)
         if hopeful:
             disc = discs[LANES * tree.levels[level] + number]
-            hopeful &= ~bits(_disc_gaps((x, y, z), disc) > bound)
+            hopeful &= ~bits(disc_gaps((x, y, z), disc) > bound)
     return hopeful != 0
 
 
@@ -97,16 +113,6 @@ def precedes(point: tuple[Any, Any, Any], others: Packet) -> Lanes:
     """By x, then y, then z: the order among neighbours that are equally far."""
     (x, y, z), (u, v, w) = point, others
     return (u > x) | (u == x) & ((v > y) | (v == y) & (w > z))
-
-
-@inlined
-def _disc_gaps(packet: Packet, disc: Array) -> Lanes:
-    """Squared, and never more than the distance to a point in the disc."""
-    offset = packet[0] - disc[0], packet[1] - disc[1], packet[2] - disc[2]
-    height, squared_aside = along_and_aside(offset, (disc[3], disc[4], disc[5]))
-    above = maximum(maximum(disc[6] - height, height - disc[7]), 0)
-    beside = maximum(sqrt(squared_aside) - disc[8], 0)
-    return (above * above + beside * beside) * (1 - DISC_ROUNDING)
 
 
 @inlined
