@@ -90,6 +90,13 @@ def test_an_unknown_unit_is_refused_until_it_is_given(tmp_path):
     assert (result.reconstruction.states_units, result.truth.states_units) == (False, True)
 
 
+def test_a_tile_without_units_among_tiles_in_feet(tmp_path):
+    pair(tmp_path, [], [wkt(2994)])
+    with pytest.raises(InputError, match=r"a\.las: states no units.*--truth-units"):
+        evaluate_distance(POINTS * 0.3048, tmp_path)
+    assert evaluate_distance(POINTS * 0.3048, tmp_path, truth_units="ft").hausdorff < 1e-4
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs", "cause"),
     [

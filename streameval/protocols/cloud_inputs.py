@@ -16,7 +16,7 @@ from streameval.engine.session import Session
 from streameval.engine.sources import Source, cloud_source, count_finite
 from streameval.errors import InputError, UsageError
 from streameval.formats.cloud import ArrayCloud, Cloud, Georeference, Selection
-from streameval.formats.clouds import cloud_files, open_clouds
+from streameval.formats.clouds import cloud_files, names_tiles, open_clouds
 from streameval.formats.units import DEGREE, METRE, Unit
 from streameval.formats.volumes import read_volume
 from streameval.geometry.crop import Volume
@@ -80,6 +80,8 @@ class Input:
         if classes and not all(cloud.classified for cloud in clouds):
             raise InputError(name, f"is not LAS or LAZ, so --{role}-classes has nothing to choose")
         units = getattr(settings, f"{role}_units") or settings.units
+        if not units and names_tiles(name):
+            _require_common_units(clouds, role)
         return cls(name, [Part(cloud, _georeference(cloud, role, units)) for cloud in clouds])
 
     @property
@@ -224,6 +226,15 @@ def _holds_points(value: Any) -> bool:
 
 def _states_units(cloud: Cloud) -> bool:
     return all(unit and unit.metres for unit in (cloud.horizontal, cloud.vertical))
+
+
+def _require_common_units(tiles: list[Cloud], role: str) -> None:
+    """Among tiles in feet, one that has lost its record of units is not in metres."""
+    silent = next((tile for tile in tiles if tile.horizontal is None), None)
+    unit = next((tile.horizontal for tile in tiles if tile.horizontal not in (None, METRE)), None)
+    if silent and unit:
+        cause = f"states no units, but other tiles are in {unit.name}; give --{role}-units"
+        raise InputError(silent.name, cause)
 
 
 def _georeference(cloud: Cloud, role: str, units: str | None) -> Georeference:
