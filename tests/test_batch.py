@@ -21,11 +21,14 @@ from PIL import Image
 from streameval import InputError, evaluate_multiview, run_batch
 from streameval.datasets.eth3d import SPLITS
 from streameval.datasets.synthetic import LAYOUTS, Site, write_cloud, write_scans
+from streameval.formats.trajectory import SENSOR_FROM_CAMERA
 from streameval.report import result_files, rules
 from streameval.report.leaderboard import Leaderboard
 from streameval.report.tables import as_csv
 from tests import test_slam, test_twoview, writers
 from tests.conftest import assert_refused, run, run_json
+from tests.test_pose import as_matrices
+from tests.test_pose_coverage import cut3r_rows
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 METHODS = {"ours": 0.5, "colmap": 1.0, "openmvs": 2.0}
@@ -280,7 +283,9 @@ def write_bonn(folder):
         np.save(folder / f"ours/{name}/frame_0.npy", np.ones((10, 15)))
         truth, estimate = writers.trajectory_pair(300)
         np.savetxt(depth.with_name("groundtruth.txt"), truth)
-        np.savetxt(folder / f"ours/{name}/pred_traj.txt", estimate)
+        camera = np.vstack([SENSOR_FROM_CAMERA["bonn-marker"], [0, 0, 0, 1]])
+        rows = cut3r_rows(as_matrices(estimate)[:, :3] @ camera)
+        np.savetxt(folder / f"ours/{name}/pred_traj.txt", rows)
 
 
 EXAMPLES = {
