@@ -35,7 +35,7 @@ def format_1(folder, protocol, **methods):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("version", ["format-1"])
+@pytest.mark.parametrize("version", ["format-1", "format-2"])
 def test_result_files_open_whole_and_stay_as_they_are(version, protocol):
     path = DATA / version / protocol / "method/scene.json"
     content = path.read_bytes()
