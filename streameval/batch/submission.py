@@ -26,7 +26,7 @@ from streameval.formats.maps import pfm_bytes
 from streameval.formats.outputs import Outputs
 from streameval.formats.ply_writer import ply_header, vertex_type
 from streameval.protocols.alignment import load_aligned
-from streameval.protocols.cloud_inputs import Crop, Input, load
+from streameval.protocols.cloud_inputs import Crop, Input, load, plan_reading
 from streameval.protocols.cloud_settings import MultiviewSettings
 from streameval.protocols.twoview_inputs import read_disparity
 
@@ -107,8 +107,9 @@ def _problems(batch: Config, plan: Plan, method: str, scene: str, path: Path) ->
             read_disparity(path, "estimate")
         else:
             settings = MultiviewSettings.resolve(batch.options(method, scene))
-            with Session(plan) as session:
-                stored = load(session, Input.open(path, "reconstruction", settings)).sources
+            given = Input.open(path, "reconstruction", settings)
+            with _session(plan, given) as session:
+                stored = load(session, given).sources
                 if bad := sum(source.count for source in stored) - count_finite(session, stored):
                     yield f"{path}: has {bad:,} non-finite points"
         stated_cost(runtime)
@@ -125,7 +126,7 @@ def _write_scored_points(
     given = Input.open(path, "reconstruction", settings)
     needs_truth = settings.cameras or settings.icp
     true = Input.open(truth, "truth", settings) if needs_truth else Input("", [])
-    with Session(plan) as session:
+    with _session(plan, given, true) as session:
         theirs = load(session, true) if settings.icp else None
         ours, _ = load_aligned(session, given, true, theirs, settings)
         sources = Crop(settings).applied(ours.in_world(np.float32))
@@ -138,6 +139,11 @@ def _write_scored_points(
         for run in runs_of(sources, plan.run_points):
             points = run.read()
             file.write(points.compress(are_finite(points), axis=0).astype("<f4").data)
+
+
+def _session(plan: Plan, *inputs: Input) -> Session:
+    """Within the plan's limits, with room for the inputs' decoders. The compressor is idle then."""
+    return Session(plan_reading(inputs, plan.memory, plan.threads, plan.scratch))
 
 
 @contextmanager
