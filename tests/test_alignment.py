@@ -45,9 +45,24 @@ def test_cameras_recover_a_similarity_despite_bad_ones(room, tmp_path):
     result = evaluate_multiview(transformed(MOVE, room.points), room.folder, cameras=tmp_path)
     assert result.f1 == pytest.approx(evaluate_multiview(room.cloud, room.folder).f1, abs=1e-4)
     assert result.alignment.residual < 1e-9 and result.alignment.steps[0].used <= 9
+    assert result.alignment.steps[0].paired_by == "name"
     write_model(tmp_path / "sparse", np.outer(range(12), [1, 2, 3]))
     with pytest.raises(InputError, match="one line"):
         evaluate_multiview(room.cloud, room.folder, cameras=tmp_path)
+
+
+def test_timed_cameras_pair_by_time(room, tmp_path):
+    times, centres = 1.4e9 + np.arange(30) / 10, np.random.default_rng(0).normal(0, 2, (30, 3))
+    for name, rows, positions in [
+        ("true", slice(None), centres),
+        ("own", slice(5, None, 2), transformed(MOVE, centres)),
+    ]:
+        table = np.c_[times, positions, np.tile([0, 0, 0, 1], (30, 1))]
+        np.savetxt(tmp_path / f"{name}.txt", table[rows])
+    cameras = {"cameras": tmp_path / "own.txt", "truth_cameras": tmp_path / "true.txt"}
+    alignment = evaluate_distance(transformed(MOVE, room.points), room.points, **cameras).alignment
+    assert (alignment.steps[0].paired_by, alignment.steps[0].offered) == ("time", 13)
+    assert np.array(alignment.matrix) == pytest.approx(np.linalg.inv(MOVE))
 
 
 @pytest.mark.parametrize(("icp", "scale"), [("rigid", 1), ("scale", 1.02)])

@@ -15,10 +15,10 @@ from streameval.formats.binary import open_npy
 from streameval.formats.files import suffix
 from streameval.formats.table import read_numbers
 from streameval.formats.trajectories import read_trajectory, trajectory_files
+from streameval.formats.trajectory import Trajectory
 from streameval.geometry.transforms import affine_matrix, lengths, median, scale_of, transformed
 from streameval.protocols.cloud_inputs import Crop, Input, Placed, input_files, load
 from streameval.protocols.cloud_settings import CloudSettings
-from streameval.protocols.pairing import pair_by_name
 from streameval.results import Record, is_path
 
 _ICP_POINTS = 300_000  # of each cloud
@@ -107,20 +107,33 @@ def _true_cameras(scans: str, settings: CloudSettings) -> str:
 
 def _fit_cameras(given: Input, truth: Input, settings: CloudSettings) -> tuple[Array, Step]:
     from streameval.geometry.registration import robust_similarity
+    from streameval.protocols.pose_pairing import paired_poses
 
     assert settings.cameras is not None
-    ours = read_trajectory(settings.cameras).finite()
-    theirs = read_trajectory(_true_cameras(truth.name, settings)).finite()
-    our_rows, their_rows = pair_by_name(ours, theirs)
+    ours = read_trajectory(settings.cameras)
+    theirs = read_trajectory(_true_cameras(truth.name, settings))
+    paired = paired_poses(_registered(ours), theirs)
     # Camera files state no units; they are in those of the cloud that they belong to.
-    source = ours.positions[our_rows] * (given.parts[0].metres if given.parts else 1)
-    target = theirs.positions[their_rows] * truth.parts[0].metres
+    source = paired.estimate.positions * (given.parts[0].metres if given.parts else 1)
+    target = paired.truth.positions * truth.parts[0].metres
     fit = robust_similarity(source, target) if len(source) >= 3 else None
     if fit is None:
         cause = f"shares {len(source)} images with {theirs.name}; a fit needs 3, not on one line"
         raise InputError(ours.name, cause)
-    step = Step(method="cameras", residual=fit.residual, used=fit.used, offered=len(source))
+    step = Step(
+        method="cameras",
+        residual=fit.residual,
+        used=fit.used,
+        offered=len(source),
+        paired_by=paired.by,
+    )
     return fit.target_from_source, step
+
+
+def _registered(cameras: Trajectory) -> Trajectory:
+    """Without the cameras that have no pose, unless only their places say which they are."""
+    is_labelled = any(x is not None for x in (cameras.names, cameras.times, cameras.numbers))
+    return cameras.finite() if is_labelled else cameras
 
 
 def _refine(
