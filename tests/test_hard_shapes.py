@@ -5,13 +5,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from streameval import evaluate_distance
+from streameval import evaluate_distance, evaluate_multiview
 from streameval.engine import nearest
 from streameval.engine.sums import exact_sum, rounded_mean
 from streameval.geometry.crop import Volume
 from streameval.geometry.planes import plane_normals
 from streameval.geometry.rotations import about_axis
 from streameval.geometry.sampling import surface_samples
+from tests import writers
 from tests.test_multiview_properties import assert_matches_definition, random_scene
 
 TILT = about_axis(0, 35) @ about_axis(1, 40)
@@ -95,6 +96,33 @@ def test_invalid_pixels_written_as_numbers(place, scatter, tolerances, resize):
         invalid = scans[0][1][:3, 3] + 0.002 * scatter * rays
     points = np.vstack([points, invalid], dtype=np.float32)
     assert_matches_definition(points, scans, tolerances=tolerances)
+
+
+@pytest.mark.parametrize("half_angle", [0, 0.011])
+def test_overflowing_points_are_in_front_of_the_beams_at_right_angles(half_angle, resize):
+    resize(tile_points=300)
+    random = np.random.default_rng(0)
+    scan = random.integers(-9, 10, (700, 3)).astype(np.float32)
+    points = random.integers(-40, 41, (900, 3)).astype(np.float32) * np.float32(2.0**70)
+    options = {"tolerances": [0.01, 1], "beam_divergence_halfangle_deg": half_angle}
+    for scans in [(scan, np.eye(4))], [(np.r_[scan, points[:2]], np.eye(4))]:
+        assert_matches_definition(points, scans, **options)
+        assert bool(evaluate_multiview(points, scans, **options).inaccurate_points[0]) == bool(
+            half_angle
+        )
+
+
+def test_a_cropped_mesh_may_have_any_backdrop(tmp_path):
+    vertices, faces = writers.grid_mesh(1, 1.0)
+    truth = np.random.default_rng(0).random((500, 3)) * [1, 1, 0.01]
+    results = []
+    for side in 2, 2000:
+        writers.write_mesh(tmp_path / "a.ply", (vertices - [0.5, 0.5, 0]) * side, faces)
+        results.append(
+            evaluate_distance(tmp_path / "a.ply", truth, crop_box=[0, 0, -1, 0.5, 0.5, 1])
+        )
+    assert results[0].reconstruction_to_truth == results[1].reconstruction_to_truth
+    assert results[1].reconstruction.points == pytest.approx(100**2, 0.02)
 
 
 def test_samples_in_a_box_are_those_of_the_whole_mesh():

@@ -1,6 +1,6 @@
 """Testing a tree's points against the laser beams of one sector.
 
-Only `_meet` decides anything, in the official program's float32 arithmetic. The rest finds
+Only `meet` decides anything, in the official program's float32 arithmetic. The rest finds
 the beams worth testing, and errs on the side of too many.
 """
 
@@ -36,7 +36,7 @@ Four = tuple[Any, Any, Any, Any]
 _FEW_BEAMS = 40  # up to this many near sixteen points, each is tried on all of them
 _TESTED = 5 * LANES  # where the work arrays count the beams tested on single points
 _TESTS_AT_ONCE = 1 << 27  # then the kernel returns, so that Ctrl-C acts
-_ROUNDING = 2e-6  # bounds the relative error of the float32 steps
+ROUNDING = 2e-6  # bounds the relative error of the float32 steps
 _STRETCH = 1.002  # bounds what a pose that counts as rigid can do to a length
 
 
@@ -61,9 +61,9 @@ def near_children(
         centre = (a + d) * 0.5, (b + e) * 0.5, (c + f) * 0.5
         diagonal = d - a, e - b, f - c
         size = magnitude(centre[0]) + magnitude(centre[1]) + magnitude(centre[2]) + distance
-        radius = sqrt(dot(diagonal, diagonal)) * (0.5 * _STRETCH) + size * (2 * _ROUNDING)
+        radius = sqrt(dot(diagonal, diagonal)) * (0.5 * _STRETCH) + size * (2 * ROUNDING)
         present = convert(a <= d, np.uint8)
-        near = _near_balls(_in_scanner_frame(pose, centre), radius, present, scanner, index)
+        near = _near_balls(in_scanner_frame(pose, centre), radius, present, scanner, index)
         while near:
             found[count] = LANES * parents[position] + first_lane(near)
             count, near = count + 1, near & (near - 1)
@@ -76,7 +76,7 @@ def _near_balls(
 ) -> int:
     """A ball is like a point whose beams are wider by the ball's radius."""
     direction, length = direction_and_range(centre)
-    radius = size + _beam_radius(scanner, length + size)
+    radius = size + beam_radius(scanner, length + size)
     wanted, chord = _in_sight(scanner, index.extent, direction, length, radius, present)
     if not bits(wanted > 0):
         return 0
@@ -85,7 +85,7 @@ def _near_balls(
         needed = where(wanted > 0, _range_needed(scanner, length, radius), 0)
         return bits((wanted > 0) & _are_reached(index, cells, needed))
     nearest, flags = _beam_by_beam(index, cells, (centre[0], centre[1], centre[2], radius * radius))
-    reach = 1.5 * radius + scanner.reach * (1 + _ROUNDING)
+    reach = 1.5 * radius + scanner.reach * (1 + ROUNDING)
     return bits((wanted > 0) & ((flags > 0) | (nearest <= reach * reach) | (chord > 2)))
 
 
@@ -116,7 +116,7 @@ def observe_tree(
         if position and repeats(tree, leaf, earlier):
             store(states, LANES * leaf, load(states, LANES * earlier))
         elif bits(state >> 1 > 0):  # nothing can improve on the first class
-            point = _in_scanner_frame(scanner.scan_from_world, leaf_points(points, leaf))
+            point = in_scanner_frame(scanner.scan_from_world, leaf_points(points, leaf))
             found = _try_leaf(point, state, scanner, index, squared_tolerances, work)
             store(states, LANES * leaf, merged(state, found))
             if work[1][_TESTED] > _TESTS_AT_ONCE:
@@ -140,21 +140,29 @@ def _try_leaf(
 ) -> Lanes:
     """The states that this sector alone gives a leaf, as far as they add to those `known`."""
     direction, length = direction_and_range(point)
-    radius = _beam_radius(scanner, length)
-    wanted, chord = _in_sight(scanner, index.extent, direction, length, radius, known >> 1)
+    radius = beam_radius(scanner, length)
+    undecided = where(length < np.inf, known >> 1, 0)  # `observe_overflowing` has the others
+    wanted, chord = _in_sight(scanner, index.extent, direction, length, radius, undecided)
     cells = _cells(index.grid, direction, chord)
     shared, balls = _shared(cells, wanted), (point[0], point[1], point[2], radius * radius)
     if _are_few(index, shared):
         nearest, state = _beam_by_beam(index, shared, balls)
     else:
         # Near the scanner a point is in countless beams. If all end far away, one says it all.
-        in_the_open = bits(length + scanner.reach < index.extent[7] * (1 - 5 * _ROUNDING))
+        in_the_open = bits(length + scanner.reach < index.extent[7] * (1 - 5 * ROUNDING))
         pending = bits(wanted > 0) & ~(in_the_open & bits(known & COUNTS > 0))
         goal = squared_tolerances[0], in_the_open
         nearest, state = _point_by_point(index, cells, balls, pending, goal, work)
+    return convert(classified(nearest, state, squared_tolerances), np.uint8)
+
+
+@inlined
+def classified(nearest: Lanes, flags: Lanes, squared_tolerances: Array) -> Lanes:
+    """States, from the squared distances to the nearest beam ends and the `COUNTS` flags."""
+    states = flags
     for position in range(len(squared_tolerances)):
-        state = where(nearest > squared_tolerances[position], state + 2, state)
-    return convert(state, np.uint8)
+        states = where(nearest > squared_tolerances[position], states + 2, states)
+    return states
 
 
 @inlined
@@ -215,7 +223,7 @@ def _beam_by_beam(index: BeamIndex, cells: Four, balls: Four) -> tuple[Lanes, La
         for n in range(np.uint64(start), np.uint64(stop)):
             end = beams[0, n], beams[1, n], beams[2, n]
             unit = beams[3, n], beams[4, n], beams[5, n]
-            distances, in_front = _meet(end, unit, beams[6, n], balls)
+            distances, in_front = meet(end, unit, beams[6, n], balls)
             nearest, flags = minimum(distances, nearest), where(in_front, COUNTS, flags)
     return nearest, flags
 
@@ -262,7 +270,7 @@ def _one_point(
         while True:  # a whole vector, even past `stop`: testing too many beams does no harm
             end = load(beams[0], at), load(beams[1], at), load(beams[2], at)
             unit = load(beams[3], at), load(beams[4], at), load(beams[5], at)
-            distances, in_front = _meet(end, unit, load(beams[6], at), ball)
+            distances, in_front = meet(end, unit, load(beams[6], at), ball)
             nearest, flags, at = minimum(distances, nearest), flags | bits(in_front), at + LANES
             if at >= stop or bits(nearest <= enough) | flags & decisive:
                 break
@@ -272,7 +280,7 @@ def _one_point(
 
 
 @inlined
-def _meet(s: Triple, u: Triple, length: Any, ball: Four) -> tuple[Lanes, Lanes]:
+def meet(s: Triple, u: Triple, length: Any, ball: Four) -> tuple[Lanes, Lanes]:
     """The protocol's test, of the beam to `s` and a point with its beam radius squared.
 
     Returns the squared distance to `s` (infinite outside the beam), and whether it is in front.
@@ -286,21 +294,21 @@ def _meet(s: Triple, u: Triple, length: Any, ball: Four) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _in_scanner_frame(pose: Array, point: Triple) -> Triple:
+def in_scanner_frame(pose: Array, point: Triple) -> Triple:
     x = dot((pose[0, 0], pose[0, 1], pose[0, 2]), point) + pose[0, 3]
     y = dot((pose[1, 0], pose[1, 1], pose[1, 2]), point) + pose[1, 3]
     return x, y, dot((pose[2, 0], pose[2, 1], pose[2, 2]), point) + pose[2, 3]
 
 
 @inlined
-def _beam_radius(scanner: Scanner, length: Lanes) -> Lanes:
+def beam_radius(scanner: Scanner, length: Lanes) -> Lanes:
     return scanner.start_radius + length * scanner.tangent
 
 
 @inlined
 def _range_needed(scanner: Scanner, length: Lanes, radius: Lanes) -> Lanes:
     """A shorter beam neither passes a ball nor ends within the largest tolerance of it."""
-    return maximum(length * (1 - 5 * _ROUNDING) - radius - scanner.reach * (1 + _ROUNDING), 0)
+    return maximum(length * (1 - 5 * ROUNDING) - radius - scanner.reach * (1 + ROUNDING), 0)
 
 
 @inlined
@@ -308,7 +316,8 @@ def _in_sight(
     scanner: Scanner, extent: Array, direction: Triple, length: Lanes, radius: Lanes, wanted: Lanes
 ) -> tuple[Lanes, Lanes]:
     """`wanted`, zeroed where the sector cannot matter; and how far a beam's direction may be."""
-    sine = radius / length * (1 + _ROUNDING) + _ROUNDING
+    sine = radius / length * (1 + ROUNDING) + ROUNDING
+    # The chord 2 sin(asin(s) / 2) = s (1 + c s²), where c rises from 1/8 to √2 - 1 < 0.42 at s = 1.
     chord = where(sine < 0.99, sine * (1 + 0.42 * sine * sine), 4)
     apart = (
         maximum(maximum(extent[0] - direction[0], direction[0] - extent[3]), 0),

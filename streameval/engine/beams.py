@@ -1,7 +1,7 @@
 """What the laser beams of any number of scans say about each point of a forest."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +12,7 @@ from streameval.engine.beam_index import BeamIndex, directions
 from streameval.engine.beam_kernels import Scanner, near_children, observe_tree, work_arrays
 from streameval.engine.forest import Forest
 from streameval.engine.leaves import padded
+from streameval.engine.overflowing import SAFE_COORDINATE, Fan, observe_overflowing
 from streameval.engine.session import Session
 from streameval.engine.sources import Source
 from streameval.engine.tiles import Tile, TileStore
@@ -47,6 +48,7 @@ class BeamStates:
         self._squared_tolerances = tolerances * tolerances
         self._beam = np.float32(radius), np.float32(tangent), tolerances[-1]
         self._tile_nodes = as_nodes(forest.boxes)
+        self._furthest = np.abs(forest.boxes).max(axis=1)
         self._spool = session.spool(forest.count + 128 * len(forest))
         unobserved = (np.full(padded(t.count), 2 * len(tolerances), np.uint8) for t in forest.tiles)
         self._blocks = [self._spool.append(states) for states in unobserved]
@@ -72,7 +74,7 @@ class BeamStates:
         near = np.empty(len(self._forest), np.int64)
         parents = np.arange(len(self._tile_nodes) // NODE)
         count = near_children(self._tile_nodes, 0, parents, scanner, index, near)
-        lists = np.empty((2, self._session.plan.tile_points // 8 + LANES), np.int64)
+        lists = np.empty((2, self._session.plan.tile_points // 8 + 2 * LANES), np.int64)
         work, limits = work_arrays(), self._squared_tolerances
         waiting = near[:count].tolist()
         while waiting:
@@ -81,10 +83,28 @@ class BeamStates:
             waiting.remove(number)
             with self._locks[number]:
                 tree, states = self._forest.tree(number), self.of(number)
-                observe = partial(observe_tree, tree, scanner, index, limits, states, lists, work)
-                first = 0
-                while first := observe(first):
-                    self._session.workers.check()
+                self._finish(
+                    partial(observe_tree, tree, scanner, index, limits, states, lists, work)
+                )
+        self._observe_overflowing(scanner, index, lists)
+
+    def _observe_overflowing(self, scanner: Scanner, index: BeamIndex, lists: Array) -> None:
+        station = np.abs(scanner.scan_from_world[:, 3]).max()
+        numbers = np.flatnonzero(np.maximum(self._furthest, station) > SAFE_COORDINATE).tolist()
+        if numbers:
+            fan, limits = Fan.build(index), self._squared_tolerances
+            for number in numbers:
+                with self._locks[number]:
+                    tree, states = self._forest.tree(number), self.of(number)
+                    self._finish(
+                        partial(observe_overflowing, tree, scanner, fan, limits, states, lists)
+                    )
+
+    def _finish(self, resume: Callable[[int], int]) -> None:
+        """Call a kernel until it has no more to go on with."""
+        self._session.workers.check()
+        first = 0
+        while first := resume(first):
             self._session.workers.check()
 
 
