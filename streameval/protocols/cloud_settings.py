@@ -54,7 +54,7 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
     ] = None
     truth_cameras: Annotated[
         str | None,
-        about("The true poses. [default: the scene's calibration]", path=True, per_scene=True),
+        about("The true poses. [default: the scene's calibration]", path=True, per_method=True),
     ] = None
     icp: Annotated[Literal["rigid", "scale"] | None, about("Refine the alignment by ICP.")] = None
     crop: Annotated[

@@ -7,7 +7,6 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError
-from streameval.formats.trajectory import Trajectory
 from streameval.protocols import clocks
 from streameval.protocols.frame_selection import Selection, selected_rows
 from streameval.protocols.listing import Listing, name_keys
@@ -169,12 +168,3 @@ def _by_order(estimate: Listing, truth: Listing, asked: Array, as_text: bool, pa
     if as_text and (order := listed.text_order()) is not None:
         rows = np.argsort(order)[rows]
     return rows, places
-
-
-def pair_by_name(estimate: Trajectory, truth: Trajectory) -> Rows:
-    sides = [
-        Listing(side.name, len(side), None if side.names is None else side.names.tolist())
-        for side in (estimate, truth)
-    ]
-    pairing = pair_frames(sides[0], sides[1], by="name")
-    return pairing.estimate_rows, pairing.truth_rows
