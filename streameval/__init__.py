@@ -8,12 +8,12 @@ from streameval.version import __version__
 
 if TYPE_CHECKING:
     from streameval.batch.run import run_batch
-    from streameval.protocols.depth import evaluate_depth
-    from streameval.protocols.distance import evaluate_distance
-    from streameval.protocols.multiview import evaluate_multiview
-    from streameval.protocols.pose import evaluate_pose
-    from streameval.protocols.slam import evaluate_slam
-    from streameval.protocols.twoview import evaluate_twoview
+    from streameval.protocols.depth.evaluate import evaluate_depth
+    from streameval.protocols.distance.evaluate import evaluate_distance
+    from streameval.protocols.multiview.evaluate import evaluate_multiview
+    from streameval.protocols.pose.evaluate import evaluate_pose
+    from streameval.protocols.slam.evaluate import evaluate_slam
+    from streameval.protocols.twoview.evaluate import evaluate_twoview
 
 __all__ = [
     "InputError",
@@ -34,7 +34,8 @@ def __getattr__(name: str) -> Any:
     """Import a function on first use, so that scoring a trajectory loads no compiler."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "batch.run" if name == "run_batch" else name.replace("evaluate_", "protocols.")
+    protocol = name.removeprefix("evaluate_")
+    module = "batch.run" if name == "run_batch" else f"protocols.{protocol}.evaluate"
     return getattr(import_module(f"{__name__}.{module}"), name)
 
 

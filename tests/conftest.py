@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
-from streameval.engine import budget
+from streameval.engine.runtime import budget
 from tests import writers
 
 settings.register_profile(

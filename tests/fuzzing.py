@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from streameval import StreamevalError
 from streameval.datasets.synthetic import write_scans
-from streameval.formats.clouds import open_clouds
-from streameval.formats.maps import pfm_bytes
+from streameval.formats.clouds.opening import open_clouds
+from streameval.formats.maps.opening import pfm_bytes
 from streameval.geometry.sampling import sampling_effort, surface_samples
-from streameval.protocols.contents import describe
+from streameval.inputs.contents import describe
 from tests import writers
 
 CLOUDS = "binary.ply ascii.ply lists.ply ptx pts csv obj bin binary.pcd ascii.pcd compressed.pcd"

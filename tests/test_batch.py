@@ -21,7 +21,7 @@ from PIL import Image
 from streameval import InputError, evaluate_multiview, run_batch
 from streameval.datasets.eth3d import SPLITS
 from streameval.datasets.synthetic import LAYOUTS, Site, write_cloud, write_scans
-from streameval.formats.trajectory import SENSOR_FROM_CAMERA
+from streameval.formats.poses.trajectory import SENSOR_FROM_CAMERA
 from streameval.report import result_files, rules
 from streameval.report.leaderboard import Leaderboard
 from streameval.report.tables import as_csv

@@ -7,7 +7,7 @@ import pytest
 
 from streameval import InputError, evaluate_distance, evaluate_multiview
 from streameval.geometry.rotations import matrices_from_quaternions, normalised
-from streameval.protocols.contents import describe
+from streameval.inputs.contents import describe
 
 RANDOM = np.random.default_rng(0)
 GROUND = RANDOM.uniform([2, -9], [30, 3], (1200, 2))

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streameval import InputError, evaluate_distance
-from streameval.formats import ply_lists, tokens
-from streameval.formats.clouds import open_clouds
-from streameval.protocols.contents import describe
+from streameval.formats.clouds import ply_lists
+from streameval.formats.clouds.opening import open_clouds
+from streameval.formats.text import tokens
+from streameval.inputs.contents import describe
 from tests import writers
 from tests.writers import ply_header
 

@@ -9,11 +9,11 @@ from msgspec import structs
 
 from streameval import InputError, __version__, evaluate_distance, evaluate_multiview
 from streameval.cli.printing import print_cloud_notes
-from streameval.formats import tokens
+from streameval.formats.text import tokens
 from streameval.geometry.transforms import translation
-from streameval.protocols.cloud_settings import DistanceSettings
-from streameval.protocols.contents import describe
-from streameval.protocols.distance import files_read
+from streameval.inputs.contents import describe
+from streameval.protocols.distance.evaluate import files_read
+from streameval.protocols.distance.settings import DistanceSettings
 from tests import writers
 
 POINTS = np.random.default_rng(0).normal(0, 5, (300, 3)).astype(np.float32)

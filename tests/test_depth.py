@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from streameval import InputError, UsageError, evaluate_depth
-from streameval.formats.maps import pfm_bytes
+from streameval.formats.maps.opening import pfm_bytes
 from streameval.geometry.resizing import resized_rows
-from streameval.protocols import depth_reader
-from streameval.protocols.depth import DepthResult
+from streameval.protocols.depth import reader as depth_reader
+from streameval.protocols.depth.evaluate import DepthResult
 from tests.conftest import assert_refused, run, run_json
 
 RANDOM = np.random.default_rng(0)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pykdtree.kdtree import KDTree
 
 from streameval import InputError, UsageError, evaluate_distance, evaluate_multiview
-from streameval.engine.selection import select
+from streameval.engine.statistics.selection import select
 from streameval.geometry.rotations import about_axis
 from streameval.geometry.sampling import surface_samples
 from streameval.geometry.transforms import transformed

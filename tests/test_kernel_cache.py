@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import streameval
-from streameval.jit import kernel
+from streameval.compiled.jit import kernel
 
 DECORATORS = f"from {kernel.__module__} import inlined, kernel\n"
 SOURCES = {

@@ -10,9 +10,9 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, GeoKeyEntryStruct, WktCoordinat
 from pyproj import CRS
 
 from streameval import InputError, UsageError, evaluate_distance, evaluate_multiview
-from streameval.formats import laz
-from streameval.formats.clouds import open_clouds
-from streameval.protocols.contents import describe
+from streameval.formats.clouds import laz
+from streameval.formats.clouds.opening import open_clouds
+from streameval.inputs.contents import describe
 from tests.writers import write_las
 
 POINTS = np.random.default_rng(0).uniform(0, 9, (300, 3)) + np.array([500_000, 5_400_000, 300])

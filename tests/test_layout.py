@@ -3,13 +3,17 @@ from pathlib import Path
 
 import streameval
 
-LAYERS = ["cli", "batch", "report", "protocols", "datasets", "engine", "formats", "geometry"]
+LAYERS = [
+    *["cli", "batch", "report", "protocols", "pictures", "inputs", "datasets"],
+    *["engine", "formats", "geometry", "compiled"],
+]
 PACKAGE = Path(streameval.__file__).parent
 
 
 def test_imports_point_down():
     for path in PACKAGE.rglob("*.py"):
-        above = LAYERS[: LAYERS.index(path.parent.name)] if path.parent != PACKAGE else LAYERS
+        layer = path.relative_to(PACKAGE).parts[0]
+        above = LAYERS[: LAYERS.index(layer)] if layer in LAYERS else LAYERS
         imported = set(re.findall(r"(?:from|import) streameval\.(\w+)", path.read_text()))
         assert path.stem in ("__init__", "__main__") or not imported & set(above), path
 

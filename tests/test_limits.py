@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from streameval import UsageError
-from streameval.engine import budget, limits
-from streameval.engine.limits import MIB
+from streameval.engine.runtime import budget, limits
+from streameval.engine.runtime.limits import MIB
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 
 from streameval import InputError, UsageError, evaluate_distance, evaluate_multiview
 from streameval.datasets.synthetic import write_cloud, write_scans
-from streameval.formats.ply_writer import vertex_type
+from streameval.formats.clouds.ply_writer import vertex_type
 from streameval.geometry.transforms import transformed, translation
-from streameval.protocols.contents import describe
+from streameval.inputs.contents import describe
 from tests import oracle, writers
 
 DOUBLE = vertex_type("f8")

@@ -6,8 +6,8 @@ import threading
 import numpy as np
 import pytest
 
-from streameval.engine.budget import Plan
-from streameval.engine.session import Session
+from streameval.engine.runtime.budget import Plan
+from streameval.engine.runtime.session import Session
 
 pytestmark = pytest.mark.windows
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from streameval.cli.console import run_program
+from streameval.compiled.jit import kernel
 from streameval.formats.outputs import Outputs
-from streameval.jit import kernel
 from tests.conftest import assert_refused
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

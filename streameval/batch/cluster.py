@@ -14,7 +14,7 @@ from typing import Any
 from streameval.batch.config import Cluster
 from streameval.batch.jobs import Job, run_job
 from streameval.batch.queues import SAFE_SHARE, queued_workers
-from streameval.engine.limits import memory_budget, parse_size
+from streameval.engine.runtime.limits import memory_budget, parse_size
 from streameval.errors import InputError, blaming, needing
 from streameval.report.result_files import JobFile
 from streameval.version import __version__

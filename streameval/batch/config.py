@@ -13,8 +13,8 @@ from msgspec import Meta
 
 from streameval.aliases import FilePath
 from streameval.datasets.eth3d import SPLITS, Split, sequences_under
-from streameval.engine.budget import Memory, WholeProcess
-from streameval.engine.limits import parse_size
+from streameval.engine.runtime.budget import Memory, WholeProcess
+from streameval.engine.runtime.limits import parse_size
 from streameval.errors import InputError, UsageError, suggestion
 from streameval.formats.files import read_toml
 from streameval.protocols.registry import PROTOCOLS, Protocol

@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 
 from streameval.batch.config import Config
-from streameval.engine.budget import WholeProcess
-from streameval.engine.limits import parse_size
+from streameval.engine.runtime.budget import WholeProcess
+from streameval.engine.runtime.limits import parse_size
 from streameval.errors import InputError, StreamevalError, UsageError
 from streameval.formats.files import read_text
 from streameval.protocols.registry import PROTOCOLS

@@ -9,8 +9,8 @@ from typing import Any
 
 from streameval.batch.jobs import Job
 from streameval.batch.worker import Worker
-from streameval.engine.budget import LEAST_MEMORY, Memory, budget_and_taken, require_memory
-from streameval.engine.limits import MIB, thread_count
+from streameval.engine.runtime.budget import LEAST_MEMORY, Memory, budget_and_taken, require_memory
+from streameval.engine.runtime.limits import MIB, thread_count
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report.result_files import JobFile
 

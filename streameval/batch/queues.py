@@ -21,8 +21,8 @@ from pathlib import Path
 from typing import Any
 
 from streameval.batch.config import Cluster
-from streameval.engine.budget import LEAST_MEMORY, require_memory
-from streameval.engine.limits import DEFAULT_MEMORY, MIB, parse_size
+from streameval.engine.runtime.budget import LEAST_MEMORY, require_memory
+from streameval.engine.runtime.limits import DEFAULT_MEMORY, MIB, parse_size
 from streameval.errors import InputError, blaming, needing
 
 with needing("cluster"):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from streameval.aliases import FilePath
 from streameval.batch.config import Config
 from streameval.batch.jobs import Job, plan_jobs, runtime_file, stated_cost
-from streameval.engine.budget import Memory
+from streameval.engine.runtime.budget import Memory
 from streameval.errors import InputError, UsageError
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report import result_files as files

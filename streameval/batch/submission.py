@@ -16,19 +16,19 @@ from streameval.aliases import FilePath
 from streameval.batch.config import Config
 from streameval.batch.jobs import problem_list, runtime_file, stated_cost
 from streameval.datasets.eth3d import SPLITS, Split
-from streameval.engine.budget import Memory, Plan, make_plan
-from streameval.engine.limits import MIB, default_scratch
-from streameval.engine.session import Session
-from streameval.engine.sources import are_finite, count_finite, runs_of
+from streameval.engine.runtime.budget import Memory, Plan, make_plan
+from streameval.engine.runtime.limits import MIB, default_scratch
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.sources import are_finite, count_finite, runs_of
 from streameval.errors import InputError, UsageError, suggestion
+from streameval.formats.clouds.ply_writer import ply_header, vertex_type
 from streameval.formats.files import suffix
-from streameval.formats.maps import pfm_bytes
+from streameval.formats.maps.opening import pfm_bytes
 from streameval.formats.outputs import Outputs
-from streameval.formats.ply_writer import ply_header, vertex_type
-from streameval.protocols.alignment import load_aligned
-from streameval.protocols.cloud_inputs import Crop, Input, load, plan_reading
-from streameval.protocols.cloud_settings import MultiviewSettings
-from streameval.protocols.twoview_inputs import read_disparity
+from streameval.inputs.clouds.alignment import load_aligned
+from streameval.inputs.clouds.placing import Crop, Input, load, plan_reading
+from streameval.protocols.multiview.settings import MultiviewSettings
+from streameval.protocols.twoview.pairs import read_disparity
 
 _COMPRESSOR_BYTES = 32 * MIB
 _FAR = 10_000  # metres; beyond, float32 moves points by a millimetre

@@ -22,7 +22,7 @@ def command(folder: Path) -> int:
     """Make two small scenes and three methods in DIR, score them, and write a report."""
     from streameval.batch.run import run_batch
     from streameval.formats.outputs import Outputs
-    from streameval.protocols.multiview import evaluate_multiview
+    from streameval.protocols.multiview.evaluate import evaluate_multiview
     from streameval.report.leaderboard import Leaderboard
     from streameval.report.page import as_html, default_page
 

@@ -9,7 +9,7 @@ from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import print_items
 from streameval.errors import UsageError
-from streameval.protocols.depth_settings import DepthSettings
+from streameval.protocols.depth.settings import DepthSettings
 
 _RULES = (
     "resize",
@@ -43,7 +43,7 @@ def command(
     **arguments: Any,
 ) -> None:
     """Score a depth map, a folder of frames, or a folder of sequences."""
-    from streameval.protocols.depth import evaluate_depth
+    from streameval.protocols.depth.evaluate import evaluate_depth
 
     if also and len(confidence) != 1 + len(also):
         raise UsageError("with --also, give one --confidence for each prediction")

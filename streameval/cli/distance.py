@@ -7,7 +7,7 @@ import click
 from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import number, percent, print_cloud_notes, print_table
-from streameval.protocols.cloud_settings import DistanceSettings
+from streameval.protocols.distance.settings import DistanceSettings
 from streameval.report.tables import length
 
 _STATISTICS = ("mean", "median", "rmse", "p90", "p95", "p99", "max")
@@ -25,7 +25,7 @@ _STATISTICS = ("mean", "median", "rmse", "p90", "p95", "p99", "max")
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
     """Measure nearest-neighbour distances between any two clouds or meshes."""
-    from streameval.protocols.distance import evaluate_distance
+    from streameval.protocols.distance.evaluate import evaluate_distance
 
     with progress_bar() as progress:
         result = evaluate_distance(**arguments, progress=progress)

@@ -16,7 +16,7 @@ from streameval.results import json_text
 @options.as_json
 def command(file: str, kind: str | None, columns: str | None, as_json: bool) -> None:
     """Show what a cloud, project, depth map or trajectory holds."""
-    from streameval.protocols.contents import describe
+    from streameval.inputs.contents import describe
 
     contents = describe(file, kind, tuple(columns.replace(",", " ").split()) if columns else None)
     if as_json:

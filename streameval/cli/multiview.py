@@ -7,7 +7,7 @@ import click
 from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import percent, print_cloud_notes, print_table
-from streameval.protocols.cloud_settings import MultiviewSettings
+from streameval.protocols.multiview.settings import MultiviewSettings
 from streameval.report.tables import length
 
 
@@ -28,7 +28,7 @@ def command(as_json: bool, **arguments: Any) -> None:
 
     TRUTH is a MeshLab project, an ETH3D scene folder, a scan list, or an E57 or PTX file.
     """
-    from streameval.protocols.multiview import evaluate_multiview
+    from streameval.protocols.multiview.evaluate import evaluate_multiview
 
     with progress_bar() as progress:
         result = evaluate_multiview(**arguments, progress=progress)

@@ -30,9 +30,9 @@ def _parse() -> Namespace:
 
 def _evaluate(arguments: Namespace) -> None:
     from streameval.datasets.eth3d import find_scans
-    from streameval.engine.budget import WholeProcess
-    from streameval.formats.clouds import cloud_files
-    from streameval.protocols.multiview import evaluate_multiview
+    from streameval.engine.runtime.budget import WholeProcess
+    from streameval.formats.clouds.opening import cloud_files
+    from streameval.protocols.multiview.evaluate import evaluate_multiview
 
     options = dict(vars(arguments))
     reconstruction, truth = options.pop("scored"), options.pop("truth")

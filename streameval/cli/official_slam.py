@@ -32,10 +32,11 @@ def _parse() -> Namespace:
 
 def _evaluate(arguments: Namespace) -> None:
     from streameval.formats.outputs import Outputs
-    from streameval.protocols import slam, slam_plots
-    from streameval.protocols.slam_comparison import compare
-    from streameval.protocols.slam_inputs import NothingToScore, SlamInputs
-    from streameval.protocols.slam_settings import SlamSettings
+    from streameval.pictures.trajectories import write_estimate, write_plots
+    from streameval.protocols.slam.comparison import compare
+    from streameval.protocols.slam.evaluate import FEW_PAIRS, LEADERBOARD_NOTE
+    from streameval.protocols.slam.sequence import NothingToScore, SlamInputs
+    from streameval.protocols.slam.settings import SlamSettings
 
     names = "max_interpolation_timespan", "official_arithmetic"
     settings = SlamSettings.resolve({name: getattr(arguments, name) for name in names})
@@ -53,16 +54,17 @@ def _evaluate(arguments: Namespace) -> None:
     for warning in warnings:
         say(warning, "warning")
     if not settings.official_arithmetic:
-        say(slam.LEADERBOARD_NOTE.replace("official-", "official_"), "note")
+        say(LEADERBOARD_NOTE.replace("official-", "official_"), "note")
     modes = ["sim3"] if arguments.sim3 else ["se3", "sim3"]
     with Outputs(inputs) as outputs:
         for mode in modes:
+            comparison = comparisons[mode]
             if arguments.all_visualizations:
-                slam_plots.write_plots(outputs, Path(), mode, comparisons[mode])
+                write_plots(outputs, Path(), mode, *comparison.paths, comparison.relative)
             elif arguments.write_estimated_trajectory_ply:
-                slam_plots.write_estimate(outputs, Path(), mode, comparisons[mode])
+                write_estimate(outputs, Path(), mode, comparison.aligned.positions)
     for mode in modes:
-        _print_block(mode.upper(), comparisons[mode].errors(), slam.FEW_PAIRS)
+        _print_block(mode.upper(), comparisons[mode].errors(), FEW_PAIRS)
 
 
 def _print_block(prefix: str, errors: Any, few: int) -> None:

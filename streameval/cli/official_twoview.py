@@ -20,7 +20,7 @@ def _parse() -> Namespace:
 
 
 def _evaluate(arguments: Namespace) -> None:
-    from streameval.protocols.twoview import Errors, evaluate_twoview
+    from streameval.protocols.twoview.evaluate import Errors, evaluate_twoview
 
     result = evaluate_twoview(
         arguments.scored,

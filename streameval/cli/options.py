@@ -18,7 +18,7 @@ threads = click.option("--threads", type=int, metavar="N", help="[default: all t
 
 def limits(command: Command) -> Command:
     def whole_process(_: click.Context, __: click.Parameter, size: str | None) -> object:
-        from streameval.engine.budget import WholeProcess
+        from streameval.engine.runtime.budget import WholeProcess
 
         return WholeProcess(size)
 

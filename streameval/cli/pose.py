@@ -6,7 +6,7 @@ import click
 
 from streameval.cli import options
 from streameval.cli.printing import number, percent, print_items, print_table
-from streameval.protocols.pose_settings import PoseSettings
+from streameval.protocols.pose.settings import PoseSettings
 
 
 @click.command()
@@ -16,7 +16,7 @@ from streameval.protocols.pose_settings import PoseSettings
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:
     """Score camera poses, or a folder of trajectories: ATE, RPE, RRA, RTA and AUC."""
-    from streameval.protocols.pose import evaluate_pose
+    from streameval.protocols.pose.evaluate import evaluate_pose
 
     result = evaluate_pose(**arguments)
     if as_json:

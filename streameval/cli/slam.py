@@ -6,7 +6,7 @@ import click
 
 from streameval.cli import options
 from streameval.cli.printing import number, percent, print_items, print_table
-from streameval.protocols.slam_settings import SlamSettings
+from streameval.protocols.slam.settings import SlamSettings
 
 
 @click.command()
@@ -21,7 +21,7 @@ def command(as_json: bool, **arguments: Any) -> None:
 
     TRUTH may be a sequence's folder. IMAGE_LIST defaults to the rgb.txt beside the truth.
     """
-    from streameval.protocols.slam import evaluate_slam
+    from streameval.protocols.slam.evaluate import evaluate_slam
 
     result = evaluate_slam(**arguments)
     if as_json:

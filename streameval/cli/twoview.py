@@ -6,7 +6,7 @@ import click
 
 from streameval.cli import options
 from streameval.cli.printing import number, percent, print_items, print_table
-from streameval.protocols.twoview_settings import TwoviewSettings
+from streameval.protocols.twoview.settings import TwoviewSettings
 
 
 @click.command()
@@ -22,7 +22,7 @@ def command(as_json: bool, **arguments: Any) -> None:
 
     MASK defaults to the mask0nocc.png beside the truth.
     """
-    from streameval.protocols.twoview import Errors, evaluate_twoview
+    from streameval.protocols.twoview.evaluate import Errors, evaluate_twoview
 
     result = evaluate_twoview(**arguments)
     if as_json:

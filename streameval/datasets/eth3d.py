@@ -6,11 +6,12 @@ from pathlib import Path
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
-from streameval.formats.clouds import READERS
+from streameval.formats.clouds.opening import READERS
 from streameval.formats.files import files_in
 
 EVALUATION_SCANS = ("dslr_scan_eval", "rig_scan_eval")
 UNCUT_SCANS = ("scan_clean", "scan_raw")
+VISIBLE, OCCLUDED = 255, 128  # in a stereo pair's mask
 
 
 @dataclass(frozen=True)

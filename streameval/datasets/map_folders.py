@@ -7,7 +7,7 @@ from pathlib import Path
 from streameval.aliases import FilePath
 from streameval.errors import InputError
 from streameval.formats.files import files_in, suffix
-from streameval.formats.maps import SUFFIXES
+from streameval.formats.maps.opening import SUFFIXES
 
 # Where CUT3R's demo and Depth Anything 3 put things, inside the folder that they are given.
 MODEL_DEPTH = ("depth", "depths", "exports/*npz")

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.formats.ply_writer import COLOURS, ply_header, vertex_rows, vertex_type
+from streameval.compiled.jit import inlined, kernel
+from streameval.formats.clouds.ply_writer import COLOURS, ply_header, vertex_rows, vertex_type
 from streameval.geometry.rotations import about_axis
-from streameval.jit import inlined, kernel
 
 _RAYS_PER_BATCH = 2_000_000
 _SCANNER_RANGE, _CAMERA_RANGE = 120.0, 45.0

@@ -8,9 +8,9 @@ import numpy as np
 from streameval.aliases import Array, FilePath
 from streameval.datasets.presets import Preset
 from streameval.errors import InputError
-from streameval.formats.co3d_depth import co3d_depth, co3d_details
-from streameval.formats.images import png_size, read_png
-from streameval.formats.map_stack import Map, Stack
+from streameval.formats.maps.co3d import co3d_depth, co3d_details
+from streameval.formats.maps.png import png_size, read_png
+from streameval.formats.maps.stack import Map, Stack
 
 
 def decoded(stack: Stack, data: Preset) -> Stack:

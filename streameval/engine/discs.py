@@ -8,10 +8,10 @@ that overflows to NaN rules nothing out.
 import math
 
 from streameval.aliases import Array
-from streameval.engine.leaves import Box, Packet, enclosing
+from streameval.compiled.jit import inlined
+from streameval.compiled.lanes import Lanes, largest, magnitude, maximum, repeat, smallest, sqrt
+from streameval.engine.search.leaves import Box, Packet, enclosing
 from streameval.geometry.planes import DISC_ROUNDING, Vector, along_and_aside
-from streameval.jit import inlined
-from streameval.lanes import Lanes, largest, magnitude, maximum, repeat, smallest, sqrt
 
 
 @inlined

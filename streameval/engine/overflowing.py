@@ -10,20 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.engine.beam_index import BeamIndex, direction_and_range, dot
-from streameval.engine.beam_kernels import (
-    ROUNDING,
-    Scanner,
-    beam_radius,
-    classified,
-    in_scanner_frame,
-    meet,
-)
-from streameval.engine.leaves import Box, leaf_point, leaf_points, pack
-from streameval.engine.states import COUNTS, merged
-from streameval.engine.tree import DEPTH, Tree, children, repeats
-from streameval.jit import inlined, kernel
-from streameval.lanes import (
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import (
     LANES,
     Lanes,
     bits,
@@ -36,6 +24,18 @@ from streameval.lanes import (
     smallest,
     store,
 )
+from streameval.engine.beams.index import BeamIndex, direction_and_range, dot
+from streameval.engine.beams.kernels import (
+    ROUNDING,
+    Scanner,
+    beam_radius,
+    classified,
+    in_scanner_frame,
+    meet,
+)
+from streameval.engine.search.leaves import Box, leaf_point, leaf_points, pack
+from streameval.engine.search.tree import DEPTH, Tree, children, repeats
+from streameval.engine.voxels.states import COUNTS, merged
 
 SAFE_COORDINATE = 1e18  # of points and scanners: then no squared range overflows
 _SHRINK = 2.0**-40  # keeps the sums that choose beams finite

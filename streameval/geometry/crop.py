@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.jit import kernel
+from streameval.compiled.jit import kernel
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.jit import inlined, kernel
+from streameval.compiled.jit import inlined, kernel
 
 Vector = tuple[float, float, float]
 Symmetric = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz

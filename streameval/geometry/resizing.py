@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.jit import inlined, kernel
+from streameval.compiled.jit import inlined, kernel
 
 _CUBIC = -0.75  # OpenCV's and PyTorch's
 

@@ -11,8 +11,8 @@ from random import Random
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
 from streameval.geometry.planes import Vector, cross
-from streameval.jit import inlined, kernel
 
 _OVERSAMPLING = 1.75  # just over √3, the most by which a triangle can exceed its shadow
 _DITHER = 0.7548776662466927, 0.5698402909980532  # the plastic number's inverse powers

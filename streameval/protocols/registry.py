@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from streameval.protocols.cloud_settings import DistanceSettings, MultiviewSettings
-from streameval.protocols.depth_settings import DepthSettings
-from streameval.protocols.pose_settings import PoseSettings
-from streameval.protocols.slam_settings import SlamSettings
-from streameval.protocols.twoview_settings import TwoviewSettings
+from streameval.protocols.depth.settings import DepthSettings
+from streameval.protocols.distance.settings import DistanceSettings
+from streameval.protocols.multiview.settings import MultiviewSettings
+from streameval.protocols.pose.settings import PoseSettings
+from streameval.protocols.slam.settings import SlamSettings
+from streameval.protocols.twoview.settings import TwoviewSettings
 from streameval.results import Result
 from streameval.settings import Settings
 
@@ -35,7 +36,7 @@ class Protocol:
         return self._member("files_read")
 
     def _member(self, name: str) -> Any:
-        return getattr(import_module(f"{__package__}.{self.name}"), name)
+        return getattr(import_module(f"{__package__}.{self.name}.evaluate"), name)
 
 
 PROTOCOLS = {

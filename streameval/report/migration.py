@@ -10,7 +10,7 @@ def from_format_1(result: dict[str, Any]) -> dict[str, Any]:
     if command == "depth":  # missing predictions were left out
         changes["settings"] = settings | {"sparse": True}
     if command == "slam" and not settings["official_arithmetic"]:
-        from streameval.protocols.slam import LEADERBOARD_NOTE
+        from streameval.protocols.slam.evaluate import LEADERBOARD_NOTE
 
         changes["warnings"] = [*result["warnings"], LEADERBOARD_NOTE]
     if items := result.get("items"):

@@ -10,8 +10,8 @@ import numpy as np
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
-from streameval.formats.charts import COLOURS, line_chart, line_style
 from streameval.formats.files import read_bytes
+from streameval.pictures.charts import COLOURS, line_chart, line_style
 from streameval.report import tables
 from streameval.report.leaderboard import Key, Leaderboard, Row, shared_settings
 from streameval.report.result_files import PAGE

@@ -1,0 +1,1 @@
+"""What laser beams say about points."""

@@ -1,0 +1,114 @@
+"""What the laser beams of any number of scans say about each point of a forest."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.lanes import LANES
+from streameval.engine.beams.index import BeamIndex, directions
+from streameval.engine.beams.kernels import Scanner, near_children, observe_tree, work_arrays
+from streameval.engine.overflowing import SAFE_COORDINATE, Fan, observe_overflowing
+from streameval.engine.runtime.session import Session
+from streameval.engine.search.forest import Forest
+from streameval.engine.search.leaves import padded
+from streameval.engine.search.tree import NODE, as_nodes
+from streameval.engine.storage.sources import Source
+from streameval.engine.storage.tiles import Tile, TileStore
+
+# A small scan is cut up too, because a wide sector is bent and rules little out.
+_SECTORS, _LEAST = 24, 4096
+
+
+@dataclass(frozen=True)
+class Scan:
+    """float32 points around their scanner, and its float32 pose."""
+
+    source: Source
+    world_from_scan: Array
+
+    @property
+    def scan_from_world(self) -> Array:
+        """By transposing, with the official program's rounding."""
+        rotation = self.world_from_scan[:3, :3].T
+        x, y, z = (rotation * -self.world_from_scan[:3, 3]).T
+        return np.ascontiguousarray(np.c_[rotation, x + (y + z)])
+
+
+class BeamStates:
+    """The state of every point in a forest. States merge in any order, so scans come in pieces."""
+
+    def __init__(
+        self, session: Session, forest: Forest, tolerances: Array, radius: float, tangent: float
+    ) -> None:
+        self._session, self._forest = session, forest
+        self._squared_tolerances = tolerances * tolerances
+        self._beam = np.float32(radius), np.float32(tangent), tolerances[-1]
+        self._tile_nodes = as_nodes(forest.boxes)
+        self._furthest = np.abs(forest.boxes).max(axis=1)
+        self._spool = session.spool(forest.count + 128 * len(forest))
+        unobserved = (np.full(padded(t.count), 2 * len(tolerances), np.uint8) for t in forest.tiles)
+        self._blocks = [self._spool.append(states) for states in unobserved]
+        self._locks = [threading.Lock() for _ in forest.tiles]
+
+    def of(self, number: int) -> Array:
+        return self._spool.view(self._blocks[number])
+
+    def observe(self, scans: Sequence[Scan]) -> None:
+        session = self._session
+        with session.scope():
+            spool = session.spool()
+            for scan in scans if len(self._forest) else ():
+                spool.clear()
+                size = min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
+                store = TileStore(session, [scan.source], size, directions, spool)
+                scanner = Scanner(scan.scan_from_world, *self._beam)
+                task = partial(self._observe_sector, store, scanner)
+                session.each(task, _interleaved(store.tiles, session.plan.threads), store.count)
+
+    def _observe_sector(self, store: TileStore, scanner: Scanner, sector: Tile) -> None:
+        index = BeamIndex.build(store.rows(sector))
+        near = np.empty(len(self._forest), np.int64)
+        parents = np.arange(len(self._tile_nodes) // NODE)
+        count = near_children(self._tile_nodes, 0, parents, scanner, index, near)
+        lists = np.empty((2, self._session.plan.tile_points // 8 + 2 * LANES), np.int64)
+        work, limits = work_arrays(), self._squared_tolerances
+        waiting = near[:count].tolist()
+        while waiting:
+            # Rather than wait for a tile that another thread is writing, take the next.
+            number = next((n for n in waiting if not self._locks[n].locked()), waiting[0])
+            waiting.remove(number)
+            with self._locks[number]:
+                tree, states = self._forest.tree(number), self.of(number)
+                self._finish(
+                    partial(observe_tree, tree, scanner, index, limits, states, lists, work)
+                )
+        self._observe_overflowing(scanner, index, lists)
+
+    def _observe_overflowing(self, scanner: Scanner, index: BeamIndex, lists: Array) -> None:
+        station = np.abs(scanner.scan_from_world[:, 3]).max()
+        numbers = np.flatnonzero(np.maximum(self._furthest, station) > SAFE_COORDINATE).tolist()
+        if numbers:
+            fan, limits = Fan.build(index), self._squared_tolerances
+            for number in numbers:
+                with self._locks[number]:
+                    tree, states = self._forest.tree(number), self.of(number)
+                    self._finish(
+                        partial(observe_overflowing, tree, scanner, fan, limits, states, lists)
+                    )
+
+    def _finish(self, resume: Callable[[int], int]) -> None:
+        """Call a kernel until it has no more to go on with."""
+        self._session.workers.check()
+        first = 0
+        while first := resume(first):
+            self._session.workers.check()
+
+
+def _interleaved(sectors: list[Tile], threads: int) -> list[Tile]:
+    """Keep the threads far apart, so that they seldom want the same tile."""
+    stretch = max(1, -(-len(sectors) // threads))
+    return [sector for step in range(stretch) for sector in sectors[step::stretch]]

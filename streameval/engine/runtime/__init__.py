@@ -1,0 +1,1 @@
+"""One evaluation's budget, threads and clock."""

@@ -1,0 +1,109 @@
+"""The one place that turns a memory budget into sizes."""
+
+import os
+from dataclasses import dataclass
+
+from streameval.aliases import FilePath
+from streameval.engine.runtime.limits import (
+    MIB,
+    format_size,
+    memory_budget,
+    resident_bytes,
+    thread_count,
+)
+from streameval.errors import InputError, UsageError, blaming
+from streameval.system import free_address_space
+
+# Python, the libraries, and numba while it compiles, which can happen at any point of a first run.
+RUNTIME_BYTES = 272 * MIB
+_LATE_IMPORT_BYTES = 48 * MIB
+THREAD_BYTES = 40 * MIB  # one tile, its index, and the part of a spilled one that it maps
+LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + 8 * MIB
+# Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
+# each thread's stack, heap and BLAS buffer.
+_LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 104 * MIB
+_LEAST_ADDRESSES = 192 * MIB  # for one thread that spills everything
+
+
+@dataclass(frozen=True)
+class WholeProcess:
+    """A budget that also covers what the process holds already, as a command's does."""
+
+    memory: int | str | None
+
+
+Memory = int | str | WholeProcess | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    memory: int
+    threads: int
+    arena_bytes: int  # for points and other data that can spill
+    scratch: str | None = None
+    chunk_points: int = 1 << 16  # decoded at a time
+    tile_points: int = 1 << 17  # searched at a time
+
+    @property
+    def run_points(self) -> int:
+        """Read and sorted at a time. Fewer would make threads queue for the interpreter."""
+        return 4 * self.chunk_points
+
+    @property
+    def sample_step(self) -> int:
+        """Tile borders are drawn from one point in this many."""
+        return max(1, self.tile_points // 256)
+
+
+def make_plan(
+    memory: Memory, threads: int | None, scratch: FilePath | None, opening_bytes: int = 0
+) -> Plan:
+    """`opening_bytes` is what each thread needs for inputs that cannot be read in pieces."""
+    budget, taken = budget_and_taken(memory)
+    runtime = max(RUNTIME_BYTES, taken + _LATE_IMPORT_BYTES)
+    require_memory(budget, LEAST_MEMORY + opening_bytes + runtime - RUNTIME_BYTES)
+    free, per_thread = budget - runtime, THREAD_BYTES + opening_bytes
+    workers, arena = _divide(free, thread_count(threads), per_thread)
+    if (addresses := free_address_space()) is not None:
+        _require_addresses(addresses, _LEAST_ADDRESSES + opening_bytes)
+        per_thread += _THREAD_ADDRESSES
+        free = max(addresses - _LATE_ADDRESSES, per_thread + 8 * MIB)
+        workers, reservable = _divide(free, workers, per_thread)
+        arena = min(arena, reservable)
+    return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
+
+
+def _divide(free: int, threads: int, per_thread: int) -> tuple[int, int]:
+    """How many of the threads fit, and the bytes that they leave for the arena."""
+    workers = max(1, min(threads, free * 2 // 3 // per_thread))
+    # A sixteenth is left for what grows slowly with the input: samples and tile directories.
+    return workers, (free - workers * per_thread) * 15 // 16
+
+
+def budget_and_taken(memory: Memory) -> tuple[int, int]:
+    """In bytes: the budget, and how much of it the process has used already."""
+    if isinstance(memory, WholeProcess):
+        return memory_budget(memory.memory), resident_bytes()
+    return memory_budget(memory), 0
+
+
+def require_memory(budget: int, least: int, purpose: str = "") -> None:
+    if budget < least:
+        raise UsageError(
+            f"a memory budget of {format_size(budget)} is too small{purpose}; "
+            f"the minimum is {-(-least // MIB)} MiB"
+        )
+
+
+def _require_addresses(free: int, least: int) -> None:
+    if free < least:
+        lacking = -((free - least) // MIB)
+        raise UsageError(f"the limit set by `ulimit -v` or `ulimit -d` is {lacking} MiB too low")
+
+
+def _scratch_folder(scratch: FilePath) -> str:
+    with blaming(scratch):
+        os.makedirs(scratch, exist_ok=True)
+    if not os.access(scratch, os.W_OK):
+        raise InputError(scratch, "the scratch folder is not writable")
+    return os.fspath(scratch)

@@ -1,0 +1,1 @@
+"""Trees of boxes, and the searches that walk them."""

@@ -1,0 +1,70 @@
+"""Points sixteen to a leaf: 16 x, then 16 y, then 16 z. The last point fills the last leaf."""
+
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import LANES, Lanes, largest, load, maximum, minimum, smallest
+
+Box = tuple[Any, Any, Any, Any, Any, Any]  # lowest x, y, z and highest x, y, z: numbers or lanes
+Packet = tuple[Lanes, Lanes, Lanes]  # sixteen points
+
+
+@inlined
+def leaf_count(points: int) -> int:
+    return (points + LANES - 1) // LANES
+
+
+def padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def unpack(points: Array, count: int) -> Array:
+    return points.reshape(-1, 3, LANES).transpose(0, 2, 1).reshape(-1, 3)[:count]
+
+
+@kernel
+def pack(rows: Array, order: Array, points: Array) -> None:
+    for slot in range(leaf_count(len(order)) * LANES):
+        row = order[np.uint64(min(slot, len(order) - 1))]
+        at = 3 * slot - 2 * (slot & (LANES - 1))
+        for axis in range(3):
+            points[np.uint64(at + axis * LANES)] = rows[row, axis]
+
+
+@inlined
+def leaf_points(points: Array, leaf: int) -> tuple[Lanes, Lanes, Lanes]:
+    at = 3 * LANES * leaf
+    return load(points, at), load(points, at + LANES), load(points, at + 2 * LANES)
+
+
+@inlined
+def leaf_point(points: Array, leaf: int, lane: int) -> tuple[Any, Any, Any]:
+    at = 3 * LANES * leaf + lane
+    x, y, z = np.uint64(at), np.uint64(at + LANES), np.uint64(at + 2 * LANES)
+    return points[x], points[y], points[z]
+
+
+@inlined
+def grown(box: Box, x: Lanes, y: Lanes, z: Lanes) -> Box:
+    a, b, c, d, e, f = box
+    return minimum(a, x), minimum(b, y), minimum(c, z), maximum(d, x), maximum(e, y), maximum(f, z)
+
+
+@inlined
+def enclosing(box: Box) -> Box:
+    """One box around those of all lanes."""
+    a, b, c, d, e, f = box
+    return smallest(a), smallest(b), smallest(c), largest(d), largest(e), largest(f)
+
+
+@inlined
+def bounds(points: Array, leaves: int) -> Box:
+    x, y, z = leaf_points(points, 0)
+    box = x, y, z, x, y, z
+    for leaf in range(1, leaves):
+        x, y, z = leaf_points(points, leaf)
+        box = grown(box, x, y, z)
+    return enclosing(box)

@@ -1,0 +1,189 @@
+"""How far each point of a tree is from the nearest point of a forest.
+
+An exact search lowers a point's bound to each better distance. A search for classes lowers it
+further, to the next smaller tolerance, which prunes far more.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import (
+    LANES,
+    Lanes,
+    bits,
+    convert,
+    largest,
+    load,
+    maximum,
+    minimum,
+    repeat,
+    store,
+    where,
+)
+from streameval.engine.search.forest import Forest
+from streameval.engine.search.leaves import Box, Packet, leaf_point, leaf_points, padded
+from streameval.engine.search.tree import DEPTH, Tree, child, repeats
+from streameval.engine.search.walk import (
+    SPARE_VISITS,
+    USUAL_VISITS,
+    closest_leaf,
+    gap_and_facing,
+    may_improve,
+    next_leaf,
+    squared_distances,
+    walk_from,
+)
+
+
+def nearest_distances(queries: Tree, forest: Forest) -> Array:
+    return np.sqrt(_search(queries, forest, np.empty(0, forest.dtype))[: queries.size])
+
+
+def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) -> Array:
+    """For each lane of each leaf, the first tolerance within which there is a neighbour."""
+    limits = np.nextafter(squared_tolerances, np.float32(np.inf))  # bounds are exclusive
+    bounds = _search(queries, forest, limits)
+    classes = np.empty(len(bounds), np.uint8)
+    _classify(bounds, limits, classes)
+    return classes
+
+
+def _search(queries: Tree, forest: Forest, limits: Array) -> Array:
+    reach = limits[-1] if len(limits) else np.inf
+    bounds = np.full(padded(queries.size), reach, forest.dtype)
+    reaches = np.full(-(-queries.size // LANES**2), reach, forest.dtype)
+    if not _sweep(queries, forest, False, limits, bounds, reaches):
+        _sweep(queries, forest, True, limits, bounds, reaches)
+    return bounds
+
+
+def _sweep(
+    queries: Tree, forest: Forest, with_discs: bool, limits: Array, bounds: Array, reaches: Array
+) -> bool:
+    """Search all tiles that matter. An exact search by boxes gives up if it proves to be long."""
+    tiles, reach = forest.nearest_first(queries.box), reaches.max()
+    # Points first meet the tile that they lie in or over: that shortens the other searches.
+    for facing in (True, False):
+        for number, gap in zip(*tiles, strict=True):
+            if gap >= reach or (facing and gap > 0 and not with_discs):
+                break
+            tree, discs = forest.tree(number), forest.discs(number) if with_discs else None
+            group = 0
+            while group < len(reaches):
+                forest.check()
+                group = _search_tree(queries, group, tree, discs, facing, limits, bounds, reaches)
+                if group < len(reaches) and not with_discs and not len(limits):
+                    return False
+            reach = reaches.max()
+    return True
+
+
+@kernel
+def _search_tree(
+    queries: Tree,
+    first: int,
+    tree: Tree,
+    discs: Array | None,
+    facing: bool,
+    limits: Array,
+    bounds: Array,
+    reaches: Array,
+) -> int:
+    """Lower `bounds`, and `reaches`, their maxima over groups of 256 points, from group `first` on.
+
+    Returns the group to go on with, once it has visited more leaves than is usual.
+    """
+    hint, follows, allowance = -1, False, SPARE_VISITS
+    for group in range(first, len(reaches)):
+        gap, faces = gap_and_facing(child(queries.nodes, queries.levels[1], group), tree, discs)
+        if gap < reaches[group] and faces == facing:
+            reaches[group], hint, visits = _search_group(
+                queries, group, tree, discs, hint, follows, limits, bounds
+            )
+            follows, allowance = True, allowance + LANES * USUAL_VISITS - visits
+            if allowance < 0:
+                return group + 1
+            if discs is None:
+                hint = -1 if len(limits) == 0 else hint
+        else:
+            hint, follows = -1, False
+    return len(reaches)
+
+
+@inlined
+def _search_group(
+    queries: Tree,
+    group: int,
+    tree: Tree,
+    discs: Array | None,
+    hint: int,
+    follows: bool,
+    limits: Array,
+    bounds: Array,
+) -> tuple[Any, int, int]:
+    """Returns the group's largest bound, the next hint, and the number of leaves visited.
+
+    Copies take the bound of the leaf before; the first only if it `follows` a searched group.
+    """
+    furthest, visits = repeat(bounds.dtype.type(0)), 0
+    for leaf in range(LANES * group, min(LANES * (group + 1), len(bounds) // LANES)):
+        bound, box = load(bounds, LANES * leaf), child(queries.nodes, 0, leaf)
+        if leaf and repeats(queries, leaf, leaf - 1) and (leaf > LANES * group or follows):
+            bound = minimum(bound, load(bounds, LANES * (leaf - 1)))
+            store(bounds, LANES * leaf, bound)
+        else:
+            packet = leaf_points(queries.points, leaf)
+            if may_improve(tree, discs, DEPTH, 0, (packet, box, bound, np.inf), None):
+                hint = closest_leaf(tree, box) if hint < 0 else hint
+                bound, hint, visited = _search_packet(tree, discs, packet, box, bound, hint, limits)
+                store(bounds, LANES * leaf, bound)
+                visits += visited
+        furthest = maximum(furthest, bound)
+    return largest(furthest), hint, visits
+
+
+@inlined
+def _search_packet(
+    tree: Tree,
+    discs: Array | None,
+    packet: Packet,
+    box: Box,
+    bound: Lanes,
+    hint: int,
+    limits: Array,
+) -> tuple[Lanes, int, int]:
+    """Search outwards from the leaf `hint`, which becomes the last leaf that helped."""
+    walk, reach, visits = walk_from(hint), largest(bound), 0
+    while reach > 0:
+        leaf, walk = next_leaf(tree, discs, walk, (packet, box, bound, reach), None)
+        if leaf < 0:
+            break
+        nearest, visits = bound, visits + 1
+        for lane in range(LANES):
+            point = leaf_point(tree.points, leaf, lane)
+            nearest = minimum(squared_distances(packet, point), nearest)
+        if bits(nearest < bound):
+            bound, hint = _snapped(nearest, limits), leaf
+            reach = largest(bound)
+    return bound, hint, visits
+
+
+@inlined
+def _snapped(bound: Lanes, limits: Array) -> Lanes:
+    """Down to the largest limit that a bound reaches, or to zero; unchanged without limits."""
+    snapped = repeat(limits.dtype.type(0)) if len(limits) else bound
+    for position in range(len(limits)):
+        snapped = where(bound >= limits[position], limits[position], snapped)
+    return snapped
+
+
+@kernel
+def _classify(bounds: Array, limits: Array, classes: Array) -> None:
+    for start in range(0, len(bounds), LANES):
+        bound, missed = load(bounds, start), repeat(np.uint8(0))
+        for position in range(len(limits)):
+            missed = missed + convert(bound >= limits[position], np.uint8)
+        store(classes, start, missed)

@@ -1,0 +1,167 @@
+"""The k nearest points of a forest, for each point of a tree.
+
+Of points that are equally far, the one with the lowest x, then y, then z is nearer, so that the
+order of the input decides nothing.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import LANES, Lanes, bits, largest, load, store, where
+from streameval.engine.search.forest import Forest
+from streameval.engine.search.leaves import Packet, leaf_point, leaf_points, padded
+from streameval.engine.search.tree import DEPTH, Tree, child, repeats
+from streameval.engine.search.walk import (
+    SPARE_VISITS,
+    USUAL_VISITS,
+    Search,
+    closest_leaf,
+    may_improve,
+    next_leaf,
+    precedes,
+    squared_distances,
+    walk_from,
+)
+
+_FOUND_AT_ONCE = 1 << 17
+
+
+def neighbours(
+    queries: Tree,
+    forest: Forest,
+    k: int,
+    values: Callable[[int], Array] | None = None,
+    own: int | None = None,
+) -> Iterator[Array]:
+    """Batch by batch, an (n, k, 3) array of the neighbours, also for the filling lanes.
+
+    `values` gives three numbers to return instead, for each point of a tile, in leaves. `own` is
+    the tile that `queries` is.
+    """
+    leaves, step = padded(queries.size) // LANES, _FOUND_AT_ONCE // ((k + 1) * LANES)
+    for first in range(0, leaves, step):
+        # For each leaf and rank: squared distances, coordinates and values. Rank 0 is unbeatable.
+        held = np.full((min(step, leaves - first), k + 1, 7 if values else 4, LANES), np.inf)
+        held[:, 0, 0] = -1
+        _search(queries, first, forest, values, own, held)
+        yield np.ascontiguousarray(held[:, 1:, -3:].transpose(0, 3, 1, 2)).reshape(-1, k, 3)
+
+
+def _search(
+    queries: Tree,
+    first: int,
+    forest: Forest,
+    values: Callable[[int], Array] | None,
+    own: int | None,
+    held: Array,
+) -> None:
+    points = queries.points.reshape(-1, 3, LANES)[first : first + len(held)]
+    box = np.r_[points.min(axis=0).min(axis=1), points.max(axis=0).max(axis=1)]
+    tiles = sorted(zip(*forest.nearest_first(box), strict=True), key=lambda t: t[0] != own)
+    ranks, is_long = held.reshape(*held.shape[:2], -1), False
+    for number, gap in tiles:
+        reach = held[:, -1, 0].max()
+        if gap > reach or reach == 0:
+            break
+        tree, row = forest.tree(number), 0
+        columns = (tree.points, values(number)) if values else (tree.points,)
+        while row < len(held):
+            forest.check()
+            discs = forest.discs(number) if is_long else None
+            row = _search_tree(queries, first, row, tree, discs, columns, number == own, ranks)
+            is_long |= row < len(held)
+
+
+@kernel
+def _search_tree(
+    queries: Tree,
+    first: int,
+    start: int,
+    tree: Tree,
+    discs: Array | None,
+    columns: tuple[Array, ...],
+    is_own: bool,
+    held: Array,
+) -> int:
+    """Row `r` of `held` is the leaf `first + r`. Returns the row to go on with."""
+    allowance = SPARE_VISITS
+    for row in range(start, len(held)):
+        leaf, ranks = first + row, held[row]
+        if row and repeats(queries, leaf, leaf - 1):
+            _copy(held[row - 1], ranks)
+            continue
+        search, last = _standing(queries, leaf, ranks)
+        if may_improve(tree, discs, DEPTH, 0, search, last):
+            allowance += USUAL_VISITS
+            walk = walk_from(leaf if is_own else closest_leaf(tree, search[1]))
+            while True:
+                found, walk = next_leaf(tree, discs, walk, search, last)
+                if found < 0:
+                    break
+                _try_leaf(search[0], tree, columns, found, ranks)
+                search, last = _standing(queries, leaf, ranks)
+                allowance -= 1
+        if allowance < 0:
+            return row + 1
+    return len(held)
+
+
+@inlined
+def _standing(queries: Tree, leaf: int, ranks: Array) -> tuple[Search, Packet]:
+    """What a leaf of queries still looks for, and its last neighbours so far."""
+    bound, last = load(ranks[-1], 0), _coordinates(ranks[-1])
+    reach = largest(bound) * (1 + 1e-15) + 1e-300  # a box at the bound itself may hold a tie
+    return (leaf_points(queries.points, leaf), child(queries.nodes, 0, leaf), bound, reach), last
+
+
+@inlined
+def _try_leaf(
+    packet: Packet, tree: Tree, columns: tuple[Array, ...], leaf: int, ranks: Array
+) -> None:
+    """Each point takes one step of an insertion sort, in all lanes at once."""
+    for lane in range(min(LANES, tree.size - LANES * leaf)):
+        point = leaf_point(tree.points, leaf, lane)
+        distance, rank = squared_distances(packet, point), len(ranks) - 1
+        beaten = _beats(distance, point, ranks[rank])
+        while bits(beaten):
+            here, ahead = ranks[rank], ranks[rank - 1]
+            passed = _beats(distance, point, ahead)
+            _shift(here, ahead, 0, distance, beaten, passed)
+            for column in range(len(columns)):
+                x, y, z = leaf_point(columns[column], leaf, lane)
+                _shift(here, ahead, 3 * column + 1, x, beaten, passed)
+                _shift(here, ahead, 3 * column + 2, y, beaten, passed)
+                _shift(here, ahead, 3 * column + 3, z, beaten, passed)
+            rank, beaten = rank - 1, passed
+
+
+@inlined
+def _beats(distance: Lanes, point: tuple[Any, Any, Any], rank: Array) -> Lanes:
+    held = load(rank, 0)
+    nearer, no_further = distance < held, distance <= held
+    if bits(nearer) == bits(no_further):
+        return nearer
+    return nearer | no_further & precedes(point, _coordinates(rank))
+
+
+@inlined
+def _shift(here: Array, ahead: Array, field: int, new: Any, beaten: Lanes, passed: Lanes) -> None:
+    """A rank takes what is ahead of it where that is `passed` too, else `new` where `beaten`."""
+    at = LANES * field
+    store(here, at, where(passed, load(ahead, at), where(beaten, new, load(here, at))))
+
+
+@inlined
+def _coordinates(rank: Array) -> Packet:
+    return load(rank, LANES), load(rank, 2 * LANES), load(rank, 3 * LANES)
+
+
+@inlined
+def _copy(source: Array, target: Array) -> None:
+    for rank in range(len(source)):
+        for at in range(0, source.shape[1], LANES):
+            store(target[rank], at, load(source[rank], at))

@@ -1,0 +1,47 @@
+"""Normals, and their agreement between two clouds."""
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.lanes import LANES
+from streameval.engine.runtime.session import Session
+from streameval.engine.search.forest import Forest
+from streameval.engine.search.leaves import unpack
+from streameval.engine.search.neighbours import neighbours
+from streameval.engine.statistics.sums import exact_sum, rounded_mean
+from streameval.engine.storage.spool import Block
+from streameval.geometry.planes import plane_normals
+
+NEIGHBOURS = 30
+NORMAL_WORK = 100  # of one point, in units of sorting a point into its tile
+
+
+class Normals:
+    """For each point of a forest, the normal of the plane through its 30 nearest points."""
+
+    def __init__(self, session: Session, forest: Forest) -> None:
+        self.forest, self._session = forest, session
+        self._spool = session.spool(25 * forest.count, 0.5)
+        self._blocks = session.each(self._estimate, range(len(forest)), NORMAL_WORK * forest.count)
+
+    def of(self, number: int) -> Array:
+        """In leaves, like the tile's points."""
+        return self._spool.view(self._blocks[number])
+
+    def agreement_with(self, other: "Normals") -> float:
+        """The mean `|cosine|` between each point's normal and its nearest neighbour's."""
+
+        def total(number: int) -> int:
+            tree = self.forest.tree(number)
+            theirs = np.concatenate([*neighbours(tree, other.forest, 1, other.of)])[: tree.size, 0]
+            x, y, z = (unpack(self.of(number), tree.size) * theirs).T
+            return exact_sum(np.abs(x + y + z))
+
+        totals = self._session.each(total, range(len(self.forest)))
+        return rounded_mean(sum(totals), self.forest.count)
+
+    def _estimate(self, number: int) -> Block:
+        forest, k = self.forest, min(NEIGHBOURS, self.forest.count)
+        found = neighbours(forest.tree(number), forest, k, own=number)
+        normals = np.concatenate([plane_normals(points) for points in found])
+        return self._spool.append(normals.reshape(-1, LANES, 3).swapaxes(1, 2).reshape(-1))

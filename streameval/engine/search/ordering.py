@@ -1,0 +1,140 @@
+"""Ordering points along a Hilbert curve, so that neighbours in the order are close in space."""
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import LANES, Lanes, convert, store, where
+from streameval.engine.search.leaves import bounds, leaf_count, leaf_points, pack, padded
+
+_MOST_LEVELS = 8
+_DIGIT_BITS = 3 * _MOST_LEVELS // 2
+_ROW_BITS = 32 - _DIGIT_BITS
+_CROWDED = 32  # a cell with more points is ordered again, on a grid of its own
+
+
+def hilbert_order(rows: Array, points: Array) -> Array:
+    """The order of up to 2²⁰ `rows`. `points` has room for their leaves, and is overwritten."""
+    order = np.arange(len(rows), dtype=np.uint32)
+    work = np.empty((3, padded(len(rows))), np.uint32)
+    counts = np.empty((2, 1 << _DIGIT_BITS), np.uint32)
+    _order(rows, order, points, work, counts, np.empty((len(rows) // _CROWDED + 2, 2), np.int64))
+    return order
+
+
+@kernel
+def _order(
+    rows: Array, order: Array, points: Array, work: Array, counts: Array, stack: Array
+) -> None:
+    stack[0, 0], stack[0, 1] = 0, len(order)
+    waiting = 1
+    while waiting:
+        waiting -= 1
+        first = stack[waiting, 0]
+        part = order[first : stack[waiting, 1]]
+        codes, spare, ranks = work[0], work[1], work[2][: len(part)]
+        levels = 2
+        while levels < _MOST_LEVELS and 4**levels < len(part):  # surfaces fill 4^levels cells
+            levels += 1
+        pack(rows, part, points)
+        if not _encode(points, leaf_count(len(part)), levels, codes):
+            continue
+        _radix_sort(codes, (3 * levels + 1) // 2, counts, spare, ranks)
+        for slot in range(len(part)):
+            spare[slot] = part[ranks[slot]]
+        for slot in range(len(part)):
+            part[slot] = spare[slot]
+        start, stop = _next_crowd(codes, ranks, 0)
+        while start < stop:
+            stack[waiting, 0], stack[waiting, 1] = first + start, first + stop
+            waiting += 1
+            start, stop = _next_crowd(codes, ranks, stop)
+
+
+@inlined
+def _encode(points: Array, leaves: int, levels: int, codes: Array) -> bool:
+    """Each point's place on the curve through their bounding cube; False if they coincide."""
+    left, front, bottom, right, back, top = bounds(points, leaves)
+    half = np.float32(0.5)  # a whole side could overflow
+    left, front, bottom = left * half, front * half, bottom * half
+    side = max(right * half - left, back * half - front, top * half - bottom)
+    if not side > 0:
+        return False
+    cells = (1 << levels) - 0.5
+    for leaf in range(leaves):
+        x, y, z = leaf_points(points, leaf)
+        i = convert((x * half - left) / side * cells, np.uint32)
+        j = convert((y * half - front) / side * cells, np.uint32)
+        k = convert((z * half - bottom) / side * cells, np.uint32)
+        store(codes, leaf * LANES, _hilbert(i, j, k, levels))
+    return True
+
+
+@inlined
+def _hilbert(x: Lanes, y: Lanes, z: Lanes, levels: int) -> Lanes:
+    """Skilling's method: undo each level's turns, interleave, and decode the Gray code."""
+    for level in range(levels - 1, 0, -1):
+        bit = 1 << level
+        x = where((x & bit) > 0, x ^ (bit - 1), x)
+        x, y = _reflect_or_swap(x, y, bit)
+        x, z = _reflect_or_swap(x, z, bit)
+    code = _spread(x) << 2 | _spread(y) << 1 | _spread(z)
+    for power in range(5):
+        code = code ^ (code >> (1 << power))
+    return code
+
+
+@inlined
+def _reflect_or_swap(x: Lanes, other: Lanes, bit: int) -> tuple[Lanes, Lanes]:
+    reflects, difference = (other & bit) > 0, (x ^ other) & (bit - 1)
+    return x ^ where(reflects, bit - 1, difference), other ^ where(reflects, 0, difference)
+
+
+@inlined
+def _spread(value: Lanes) -> Lanes:
+    """Put two zeros between each two of eight bits."""
+    value = (value | value << 8) & 0x00F00F
+    value = (value | value << 4) & 0x0C30C3
+    return (value | value << 2) & 0x249249
+
+
+@inlined
+def _radix_sort(codes: Array, bits: int, counts: Array, spare: Array, ranks: Array) -> None:
+    """Rank by two digits. Between the passes, one word holds the high digit and the row."""
+    low, high, mask = counts[0], counts[1], (1 << bits) - 1
+    for digit in range(1 << bits):
+        low[digit] = high[digit] = 0
+    for row in range(len(ranks)):
+        low[np.uint64(codes[row] & mask)] += 1
+        high[np.uint64(codes[row] >> bits)] += 1
+    starts_from_counts(low[: 1 << bits])
+    starts_from_counts(high[: 1 << bits])
+    for row in range(len(ranks)):
+        slot = np.uint64(codes[row] & mask)
+        spare[low[slot]] = codes[row] >> bits << _ROW_BITS | row
+        low[slot] += 1
+    for row in range(len(ranks)):
+        slot = np.uint64(spare[row] >> _ROW_BITS)
+        ranks[high[slot]] = spare[row] & ((1 << _ROW_BITS) - 1)
+        high[slot] += 1
+
+
+@inlined
+def starts_from_counts(counts: Array) -> None:
+    total = 0
+    for slot in range(len(counts)):
+        total, counts[slot] = total + int(counts[slot]), total
+
+
+@inlined
+def _next_crowd(codes: Array, ranks: Array, after: int) -> tuple[int, int]:
+    for probe in range(after, len(ranks) - _CROWDED, _CROWDED):
+        code = codes[ranks[probe]]
+        if codes[ranks[probe + _CROWDED]] == code:
+            start, stop = probe, probe + _CROWDED
+            while start > after and codes[ranks[start - 1]] == code:
+                start -= 1
+            while stop < len(ranks) and codes[ranks[stop]] == code:
+                stop += 1
+            return start, stop
+    return 0, 0

@@ -1,0 +1,117 @@
+"""A tile's points under four levels of bounding boxes, sixteen children to a node.
+
+The tree is implicit: child `c` of node `n` is number `16 n + c` on the level below. Level 0 holds
+the boxes of the leaves, and `levels[l]` is where level `l` starts, in nodes.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import LANES, load
+from streameval.engine.search.leaves import Box, enclosing, leaf_points, pack, padded, unpack
+from streameval.engine.search.ordering import hilbert_order
+from streameval.engine.storage.spool import aligned
+from streameval.geometry.planes import DISC, enclosing_discs
+
+DEPTH = 4
+NODE = 6 * LANES  # numbers in a node: the boxes of its children, side by side
+
+
+class Tree(NamedTuple):
+    size: int  # points, without those that fill the last leaf
+    points: Array  # in leaves
+    nodes: Array  # the last holds the box of the whole
+    levels: Array
+
+    @classmethod
+    def build(cls, rows: Array, data: Array | None = None) -> tuple["Tree", Array]:
+        """The tree, in `data` if that is given, and which of `rows` each of its points is."""
+        data = aligned((data_length(len(rows)),), rows.dtype) if data is None else data
+        tree = cls.over(len(rows), data)
+        order = hilbert_order(rows, tree.points)
+        pack(rows, order, tree.points)
+        tree.nodes.reshape(-1, 2, NODE // 2)[:] = [[np.inf], [-np.inf]]  # empty boxes
+        _enclose(tree)
+        return tree, order
+
+    @classmethod
+    def over(cls, size: int, data: Array) -> "Tree":
+        split = 3 * padded(size)
+        return cls(size, data[:split], data[split:], _levels(size))
+
+    @property
+    def box(self) -> Array:
+        return self.nodes[-NODE::LANES]
+
+    def rows(self) -> Array:
+        return unpack(self.points, self.size)
+
+    def discs(self) -> Array:
+        """A disc around each child of each node. Unlike a box, it hugs a tilted surface."""
+        rows, discs = self.rows(), np.zeros((LANES * self.levels[-1], DISC))
+        for level in range(DEPTH + 1):
+            found = enclosing_discs(rows, LANES ** (level + 1))
+            discs[LANES * self.levels[level] :][: len(found)] = found
+        return discs
+
+
+def data_length(size: int) -> int:
+    return 3 * padded(size) + NODE * int(_levels(size)[-1])
+
+
+@lru_cache(1 << 14)
+def _levels(count: int) -> Array:
+    nodes = [-(-count // LANES ** (level + 2)) for level in range(DEPTH + 1)]
+    return np.cumsum([0, *nodes])
+
+
+def as_nodes(boxes: Array) -> Array:
+    """(n, 6) boxes as the children of consecutive nodes."""
+    full = np.empty((padded(len(boxes)), 6), boxes.dtype)
+    full[: len(boxes)], full[len(boxes) :] = boxes, [np.inf] * 3 + [-np.inf] * 3
+    return full.reshape(-1, LANES, 6).transpose(0, 2, 1).reshape(-1).copy()
+
+
+@inlined
+def children(nodes: Array, node: int) -> Box:
+    at = NODE * node
+    a, b, c = load(nodes, at), load(nodes, at + LANES), load(nodes, at + 2 * LANES)
+    d, e, f = load(nodes, at + 3 * LANES), load(nodes, at + 4 * LANES), load(nodes, at + 5 * LANES)
+    return a, b, c, d, e, f
+
+
+@inlined
+def child(nodes: Array, level_start: int, number: int) -> Box:
+    box = nodes[np.uint64(_place(level_start, number)) :]
+    return box[0], box[LANES], box[2 * LANES], box[3 * LANES], box[4 * LANES], box[5 * LANES]
+
+
+@inlined
+def repeats(tree: Tree, leaf: int, earlier: int) -> bool:
+    """Whether two leaves hold nothing but copies of one point."""
+    a, b, c, d, e, f = child(tree.nodes, 0, leaf)
+    return a == d and b == e and c == f and child(tree.nodes, 0, earlier) == (a, b, c, d, e, f)
+
+
+@inlined
+def _place(level_start: int, number: int) -> int:
+    return NODE * (level_start + (number >> 4)) + (number & (LANES - 1))
+
+
+@kernel
+def _enclose(tree: Tree) -> None:
+    _, points, nodes, levels = tree
+    for level in range(DEPTH + 1):
+        count = levels[level] - levels[level - 1] if level else len(points) // (3 * LANES)
+        for number in range(count):
+            if level:
+                box = enclosing(children(nodes, levels[level - 1] + number))
+            else:
+                x, y, z = leaf_points(points, number)
+                box = enclosing((x, y, z, x, y, z))
+            for side in range(6):
+                nodes[np.uint64(_place(levels[level], number) + side * LANES)] = box[side]

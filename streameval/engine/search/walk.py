@@ -1,0 +1,139 @@
+"""Walking a tree outwards from one leaf, to all leaves that a packet of points may need.
+
+A packet is sixteen query points. Each has a bound: a squared distance that a neighbour must beat.
+"""
+
+from typing import Any
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined
+from streameval.compiled.lanes import LANES, Lanes, bits, first_lane, maximum, repeat, smallest
+from streameval.engine.discs import box_and_disc, disc_gaps, footprint
+from streameval.engine.search.leaves import Box, Packet
+from streameval.engine.search.tree import DEPTH, Tree, child, children
+
+# A packet, its box, its bounds, and a squared gap from which no box can matter to any of them.
+Search = tuple[Packet, Box, Lanes, Any]
+# The level, the highest level so far, the node, its child that is done already, and a stack of
+# 16-bit masks: the children still to visit on each open level.
+Walk = tuple[int, int, int, int, int]
+_ALL_LANES = (1 << LANES) - 1
+# A kernel returns once it has visited more leaves than the usual number per packet, and the spare
+# ones. So Ctrl-C acts, and a search from afar, which is worth its discs, shows itself early.
+USUAL_VISITS, SPARE_VISITS = 64, 1 << 15
+
+
+@inlined
+def walk_from(leaf: int) -> Walk:
+    return 0, -1, leaf >> 4, leaf & 15, 1 << (leaf & 15)
+
+
+@inlined
+def next_leaf(
+    tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet | None
+) -> tuple[int, Walk]:
+    """-1 at the end. `discs` and `last` are as for `may_improve`."""
+    level, ceiling, node, done, pending = walk
+    while True:
+        if pending & _ALL_LANES:
+            number = LANES * node + first_lane(pending)
+            pending &= pending - 1
+            if not may_improve(tree, discs, level, number, search, last):
+                continue
+            if not level:
+                return number, (level, ceiling, node, done, pending)
+            level, node = level - 1, number
+            pending = pending << LANES | _near_children(tree, discs, level, node, search)
+        elif level < ceiling:
+            level, node, pending = level + 1, node >> 4, pending >> LANES
+        elif ceiling == DEPTH - 1:
+            return -1, walk
+        else:
+            if ceiling >= 0:
+                level, node, done = level + 1, node >> 4, node & 15
+            near = _near_children(tree, discs, level, node, search)
+            ceiling, pending = level, near & ~(1 << done)
+
+
+@inlined
+def _near_children(tree: Tree, discs: Array | None, level: int, node: int, search: Search) -> int:
+    """A mask of the children that are worth a closer look."""
+    packet, box, bound, reach = search
+    near = bits(_child_gaps(tree, level, node, box) < reach)
+    if discs is not None:
+        feet, around = footprint(packet, bound, discs[LANES * tree.levels[level + 1] + node])
+        near &= ~bits(_child_gaps(tree, level, node, feet) > around)
+    return near
+
+
+@inlined
+def closest_leaf(tree: Tree, box: Box) -> int:
+    """A good start: always the child with the smallest gap."""
+    node = 0
+    for level in range(DEPTH - 1, -1, -1):
+        apart = _child_gaps(tree, level, node, box)
+        node = LANES * node + first_lane(bits(apart == smallest(apart)))
+    return node
+
+
+@inlined
+def gap_and_facing(box: Box, tree: Tree, discs: Array | None) -> tuple[Any, bool]:
+    """A box's squared gap to a whole tree, and whether it lies in its box or over its disc."""
+    a, b, c, d, e, f = box
+    boxes = repeat(a), repeat(b), repeat(c), repeat(d), repeat(e), repeat(f)
+    gap = smallest(gaps(boxes, child(tree.nodes, tree.levels[DEPTH], 0)))
+    if discs is None:
+        return gap, gap == 0
+    gap_to_disc, is_over = box_and_disc(box, discs[LANES * tree.levels[DEPTH]])
+    return max(gap, gap_to_disc), is_over
+
+
+@inlined
+def may_improve(
+    tree: Tree, discs: Array | None, level: int, number: int, search: Search, last: Packet | None
+) -> bool:
+    """Whether a child may hold a point that beats a bound, or meets it and precedes `last`."""
+    (x, y, z), _, bound, _ = search
+    box = child(tree.nodes, tree.levels[level], number)
+    apart = gaps((x, y, z, x, y, z), box)
+    hopeful = bits(apart < bound)
+    if last is not None:
+        tied = bits(apart <= bound) & ~hopeful
+        if tied:
+            hopeful |= tied & bits(precedes((box[0], box[1], box[2]), last))
+    if discs is not None:  # noqa: SIM102 (numba drops only a plain test of None)
+        if hopeful:
+            disc = discs[LANES * tree.levels[level] + number]
+            hopeful &= ~bits(disc_gaps((x, y, z), disc) > bound)
+    return hopeful != 0
+
+
+@inlined
+def precedes(point: tuple[Any, Any, Any], others: Packet) -> Lanes:
+    """By x, then y, then z: the order among neighbours that are equally far."""
+    (x, y, z), (u, v, w) = point, others
+    return (u > x) | (u == x) & ((v > y) | (v == y) & (w > z))
+
+
+@inlined
+def gaps(boxes: Box, box: Box) -> Lanes:
+    """Squared, and rounded like a distance, so never more than any distance between the two."""
+    x = maximum(maximum(boxes[0] - box[3], box[0] - boxes[3]), 0)
+    y = maximum(maximum(boxes[1] - box[4], box[1] - boxes[4]), 0)
+    z = maximum(maximum(boxes[2] - box[5], box[2] - boxes[5]), 0)
+    return _squared_length(x, y, z)
+
+
+@inlined
+def squared_distances(packet: Packet, point: tuple[Any, Any, Any]) -> Lanes:
+    return _squared_length(packet[0] - point[0], packet[1] - point[1], packet[2] - point[2])
+
+
+@inlined
+def _child_gaps(tree: Tree, level: int, node: int, box: Box) -> Lanes:
+    return gaps(children(tree.nodes, tree.levels[level] + node), box)
+
+
+@inlined
+def _squared_length(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
+    return (x * x + y * y) + z * z

@@ -1,0 +1,1 @@
+"""Sums and order statistics of more values than fit in memory."""

@@ -1,0 +1,1 @@
+"""Points grouped by the cells of a grid."""

@@ -1,0 +1,109 @@
+"""The mean, over the voxels of two grids, of the share of points that pass each tolerance."""
+
+import math
+import threading
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.lanes import LANES
+from streameval.engine.runtime.session import Session
+from streameval.engine.search.leaves import padded
+from streameval.engine.search.tree import Tree
+from streameval.engine.storage.sources import surveyed
+from streameval.engine.storage.spooled_rows import SpooledRows
+from streameval.engine.storage.tiles import Tile, TileStore
+from streameval.engine.voxels import kernels
+from streameval.engine.voxels.grouping import first_in_cell
+from streameval.engine.voxels.states import outcomes
+
+_SHIFTS = np.float32(0), np.float32(0.5)
+_FURTHEST_CELL = np.float32(1e38)
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Per tolerance."""
+
+    mean_share: list[float]
+    passed: list[int]
+    counted: list[int]
+
+
+class VoxelAccumulator:
+    """Voxels inside a tile are finished at once. Those on its border are kept as sparse records
+    (cell, state, count), and merged at the end. All sums are integers, so order changes nothing.
+    """
+
+    def __init__(self, session: Session, store: TileStore, voxel_size: float, tolerances: int):
+        self._session, self._regions = session, store.partition.regions
+        self._per_metre = np.float32(1 / float(np.float32(voxel_size)))
+        self._tolerances, self._state_bits = tolerances, (2 * tolerances + 1).bit_length()
+        tables = np.zeros((2 * tolerances + 2, 2, padded(tolerances)), np.int32)
+        tables[..., :tolerances] = np.stack(outcomes(tolerances), axis=1)
+        groups = np.split(tables, padded(tolerances) // LANES, axis=2)
+        self._tables = np.array([group.reshape(-1) for group in groups])
+        self._totals = np.zeros((4, padded(tolerances)), object)
+        self._lock = threading.Lock()
+        spool = session.spool(store.count * 2 + (1 << 16), share=0.25)
+        self._borders = [SpooledRows(spool, kernels.RECORD) for _ in _SHIFTS]
+
+    def add(self, tile: Tile, tree: Tree, states: Array) -> None:
+        # A region that was cut into several tiles has no inside.
+        region = self._regions[tile.region] if tile.whole else np.zeros(6, np.float32)
+        boxes = np.stack([tree.box, region])
+        for shift, border in zip(_SHIFTS, self._borders, strict=True):
+            cells = self._cells(boxes, shift)
+            box = cells[0].tolist()
+            sides = [int(box[axis + 3] - box[axis]) + 1 for axis in range(3)]
+            on_border = math.prod(sides) << self._state_bits
+            if on_border >= 1 << 62 or max(sides) > _EXACT_IN_FLOAT32 or max(map(abs, box)) > 1e37:
+                # Strays make the box too large to number its voxels.
+                columns = self._cells(tree.rows(), shift), states[: tree.size], np.ones(tree.size)
+                border.append(np.column_stack(columns).astype(np.float32))
+                continue
+            kind = np.int32 if on_border < 1 << 30 else np.int64  # narrow keys sort twice as fast
+            keys = np.empty(len(states), kind)
+            layout = np.array([sides[1], sides[2], self._state_bits, on_border], kind)
+            kernels.encode(tree.points, states, self._per_metre, shift, cells, layout, keys)
+            keys = keys[: tree.size]
+            keys.sort()
+            inside = int(keys.searchsorted(layout[3]))
+            self._finish(keys[:inside], 0)
+            records = np.empty((tree.size - inside, kernels.RECORD), np.float32)
+            border.append(records[: kernels.decode(keys[inside:], cells[0], layout, records)])
+
+    def tally(self) -> Tally:
+        for border in self._borders:
+            with self._session.scope():
+                source = surveyed(self._session, len(border), border.read)
+                store = TileStore(self._session, [source])
+                self._session.each(partial(self._merge, store), store.regions)
+        shares, voxels, passed, counted = self._totals[:, : self._tolerances].tolist()
+        return Tally(
+            [share / (max(n, 1) * kernels.ONE) for share, n in zip(shares, voxels, strict=True)],
+            [points // len(_SHIFTS) for points in passed],
+            [points // len(_SHIFTS) for points in counted],
+        )
+
+    def _cells(self, coordinates: Array, shift: np.float32) -> Array:
+        with np.errstate(over="ignore"):
+            cells = np.floor(coordinates * self._per_metre + shift)
+        return np.minimum(np.maximum(cells, -_FURTHEST_CELL), _FURTHEST_CELL)
+
+    def _merge(self, store: TileStore, region: Tile) -> None:
+        records = store.rows(region)
+        states, counts = records[:, 3:].T.astype(np.int64)
+        keys = (first_in_cell(records) << self._state_bits | states) << kernels.WEIGHT_BITS
+        keys |= counts - 1
+        keys.sort()
+        self._finish(keys, kernels.WEIGHT_BITS)
+
+    def _finish(self, keys: Array, weight_bits: int) -> None:
+        totals = np.empty(self._totals.shape)
+        kernels.sum_shares(keys, weight_bits, self._state_bits, self._tables, totals)
+        with self._lock:
+            self._totals += totals.astype(np.int64).astype(object)

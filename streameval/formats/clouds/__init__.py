@@ -1,0 +1,1 @@
+"""Files of points and meshes, and the files that place them."""

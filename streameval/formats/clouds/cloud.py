@@ -1,0 +1,150 @@
+"""What every cloud reader provides."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError
+from streameval.formats.binary import RowFile, numeric
+from streameval.formats.clouds.columns import Columns
+from streameval.formats.clouds.units import METRE, Unit
+from streameval.formats.files import file_size, read_bytes
+
+if TYPE_CHECKING:
+    from streameval.formats.clouds.crs import Crs
+
+# Finishes decoding some points. Chunks are made in file order, but can be called on any thread.
+Chunk = Callable[[], Array]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the user says to read, of the formats that leave a choice."""
+
+    columns: Columns | None = None  # of a file that does not name its own
+    classes: frozenset[int] | None = None  # LAS classes; None keeps withheld points too
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """The system and the known units of some coordinates."""
+
+    crs: "Crs | None" = None
+    horizontal: Unit = METRE
+    vertical: Unit = METRE
+
+    @property
+    def metres(self) -> Array:
+        """Per unit, along each axis."""
+        return np.array([self.horizontal.metres, self.horizontal.metres, self.vertical.metres])
+
+
+class Cloud:
+    """Points in a file, or one station's points in a file of several. Opening reads no points."""
+
+    name: str
+    count: int | None = None  # rows, where they can be read in any order with `read`
+    faces = False
+    horizontal: Unit | None = None
+    vertical: Unit | None = None
+    world_from_cloud: Array | None = None  # 4×4, in the file's units
+    station: Array | None = None  # the scanner's position in the world frame
+    crs: "Crs | None" = None
+    classified = False  # whether its points have LAS classes
+    column_readings: tuple[Columns, ...] = ()  # if nothing names them: the default, then others
+    held_bytes = 0  # that its decoder needs, however small the chunks
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def excluded(self) -> int:
+        """The points that `chunks` has left out, as withheld or for their class."""
+        return 0
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """(n, 3) real coordinates as stored, in file order, in pieces of about `size` at most."""
+        assert self.count is not None
+        for start in range(0, self.count, size):
+            yield partial(self.read, start, min(start + size, self.count))
+
+    def read(self, start: int, stop: int) -> Array:
+        """Rows `start:stop`, from any thread. The result may be a view: do not write to it."""
+        raise NotImplementedError
+
+    def triangles(self, size: int) -> Iterator[Array]:
+        """(n, 3) int64 rows of the vertices, for a cloud with `faces`."""
+        raise NotImplementedError
+
+    def placed(self, world_from_cloud: Array) -> "Cloud":
+        """This cloud as a scan whose scanner stood at the origin of its own frame."""
+        self.world_from_cloud, self.station = world_from_cloud, world_from_cloud[:3, 3]
+        return self
+
+
+class ArrayCloud(Cloud):
+    """An array in memory or on disk: (..., 3) coordinates, or rows that have them at `axes`."""
+
+    def __init__(self, name: object, rows: Any, axes: list[int] | None = None) -> None:
+        self.name, rows = str(name), numeric(rows, name)
+        width = rows.shape[-1] if len(rows.shape) > 1 else 0
+        if width < 3 or (width > 3 and axes is None):
+            raise InputError(name, f"has shape {rows.shape}; expected (n, 3)")
+        self.count = math.prod(rows.shape[:-1])
+        self._rows = rows.reshape((self.count, width))
+        self._axes = slice(3) if axes in (None, [0, 1, 2]) else axes  # a slice copies nothing
+
+    def read(self, start: int, stop: int) -> Array:
+        if isinstance(self._rows, RowFile):
+            return self._rows.narrowed(start, stop, lambda rows: rows[:, self._axes])
+        return self._rows[start:stop, self._axes]
+
+
+def refuse_surplus(path: str, end: int, promised: str, stop: int | None = None) -> None:
+    """Refuse data between `end` and `stop`. Writers pad with zeros, or add a line end."""
+    surplus = (file_size(path) if stop is None else stop) - end
+    if surplus > 0 and read_bytes(path, min(surplus, 1 << 20), end).strip(b"\0\t\n\r \x1a"):
+        cause = f"is longer than its header says: {surplus:,} bytes follow its {promised}"
+        raise InputError(path, f"{cause}, so a count or a type in the header is wrong")
+
+
+def coordinates(records: Array, names: Sequence[str]) -> Array:
+    """Three fields of packed records as (n, 3); a view where they lie side by side."""
+    fields = records.dtype.fields
+    assert fields is not None
+    kind, first = fields[names[0]][:2]
+    adjacent = [(kind, first + axis * kind.itemsize) for axis in range(3)]
+    if len(records) and [fields[name][:2] for name in names] == adjacent:
+        return np.ndarray(
+            (len(records), 3), kind, records, first, (records.itemsize, kind.itemsize)
+        )
+    return np.stack([records[name] for name in names], axis=1)
+
+
+def as_declared(values: Array, kinds: Sequence[np.dtype[Any]]) -> Array:
+    """Text coordinates, rounded to float32 if the header declares that type."""
+    if all(kind.kind == "f" and kind.itemsize == 4 for kind in kinds):
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32)
+    return values
+
+
+def fan_triangles(corners: Array, lengths: Array) -> Array:
+    """Split polygons, given as their corners end to end, around each one's first corner."""
+    if (lengths == 3).all():
+        return corners.reshape(-1, 3)
+    fans = np.maximum(lengths - 2, 0)
+    first = np.repeat(np.cumsum(lengths) - lengths, fans)
+    second = first + 1 + ramps(fans)
+    return corners[np.stack([first, second, second + 1], axis=1)]
+
+
+def ramps(lengths: Array) -> Array:
+    """`range(n)` for each `n` in `lengths`, end to end."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)

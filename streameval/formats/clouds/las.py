@@ -1,0 +1,120 @@
+"""Reading LAS and LAZ, through laspy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import laspy
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError, blaming
+from streameval.formats.binary import RowFile
+from streameval.formats.clouds.cloud import Chunk, Cloud, Selection, refuse_surplus
+from streameval.formats.clouds.las_crs import stated_system
+from streameval.formats.clouds.laz import LazChunks, survey_chunks
+from streameval.formats.files import file_size, read_bytes
+
+_MOST_DECODED = 8 << 20  # bytes of records at a time
+
+
+def open_las(path: str, selection: Selection) -> list[Cloud]:
+    return [LasCloud(path, selection.classes)]
+
+
+class LasCloud(Cloud):
+    classified = True
+
+    def __init__(self, path: str, classes: frozenset[int] | None) -> None:
+        self.name, self._laz = path, LazChunks()
+        self._wanted = None if classes is None else np.isin(np.arange(256), list(classes))
+        self._excluded: dict[int, int] = {}  # by chunk, since threads decode them
+        if read_bytes(path, 4) != b"LASF":
+            raise InputError(path, "is not a LAS or LAZ file: it does not begin with 'LASF'")
+        with self._reader() as reader:
+            header = reader.header
+            self._scales, self._offsets = header.scales, header.offsets
+            self._points, self._record = header.point_count, header.point_format.dtype()
+            self.crs, self.horizontal, self.vertical = stated_system(header)
+            self._rows = None if header.are_points_compressed else _stored_rows(path, header)
+            if header.are_points_compressed:
+                self._laz = survey_chunks(path, header)
+        if self._laz.fewest_points > self._points:
+            raise InputError(path, f"holds more than the {self._points:,} points its header says")
+        self.held_bytes = self._laz.held_bytes
+
+    @property
+    def excluded(self) -> int:
+        return sum(self._excluded.values())
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        self._excluded = {}
+        # Twice the size gives the parallel decoder enough LAZ chunks for its threads.
+        step = max(1, min(size * (1 + self._laz.parallel), _MOST_DECODED // self._record.itemsize))
+        if self._rows is None:
+            yield from self._decompressed(step)
+        else:
+            for first in range(0, self._points, step):
+                yield partial(self._stored, first, first + step)
+
+    def _stored(self, first: int, stop: int) -> Array:
+        assert self._rows is not None
+        return self._selected(first, self._rows[first:stop])
+
+    def _decompressed(self, step: int) -> Iterator[Chunk]:
+        found = 0
+        with self._reader() as reader:
+            for records in reader.chunk_iterator(step):
+                yield partial(self._selected, found, records.array)
+                found += len(records)
+        if found < self._points:
+            cause = f"is truncated: the header promises {self._points:,} points, found {found:,}"
+            raise InputError(self.name, cause)
+
+    def _selected(self, first: int, records: Array) -> Array:
+        points = np.empty((len(records), 3))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for axis, name in enumerate("XYZ"):
+                points[:, axis] = records[name] * self._scales[axis] + self._offsets[axis]
+        if self._wanted is None:
+            return points
+        classes, withheld = _marks(records)
+        kept = self._wanted.take(classes) & ~withheld
+        self._excluded[first] = len(kept) - int(np.count_nonzero(kept))
+        return points.compress(kept, axis=0) if self._excluded[first] else points
+
+    @contextmanager
+    def _reader(self) -> Iterator[Any]:
+        fields = laspy.DecompressionSelection.base().decompress_z()
+        fields = fields.decompress_classification().decompress_flags()
+        backend = laspy.LazBackend.LazrsParallel if self._laz.parallel else laspy.LazBackend.Lazrs
+        try:
+            with (
+                blaming(self.name, "is truncated or damaged", Exception),
+                laspy.open(self.name, laz_backend=backend, decompression_selection=fields) as file,
+            ):
+                yield file
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # lazrs does not export this class
+                raise
+            raise InputError(self.name, f"is damaged ({error})") from error
+
+
+def _stored_rows(path: str, header: Any) -> RowFile:
+    count, start = header.point_count, header.offset_to_point_data
+    rows = RowFile(path, start, (count,), header.point_format.dtype())
+    end = start + count * rows.row_bytes
+    later = header.start_of_first_evlr, header.start_of_waveform_data_packet_record
+    stop = min(place for place in (*later, file_size(path)) if place >= end)
+    if stop - end >= rows.row_bytes:
+        refuse_surplus(path, end, f"{count:,} points", stop)
+    return rows
+
+
+def _marks(records: Array) -> tuple[Array, Array]:
+    """Each point's class, and whether it is withheld. Formats 0 to 5 pack both into one byte."""
+    if "raw_classification" in (records.dtype.names or ()):
+        packed = records["raw_classification"]
+        return packed & 0b1_1111, packed >= 0b1000_0000
+    return records["classification"], records["classification_flags"] & 0b100 != 0

@@ -1,0 +1,119 @@
+"""The Point Cloud Library's PCD: ascii, binary and binary_compressed."""
+
+import math
+import re
+import struct
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError, blaming
+from streameval.formats.binary import RowFile
+from streameval.formats.clouds.cloud import (
+    Chunk,
+    Cloud,
+    Selection,
+    as_declared,
+    coordinates,
+    refuse_surplus,
+)
+from streameval.formats.clouds.lzf import LzfStream
+from streameval.formats.files import file_size, read_bytes
+from streameval.formats.text.tokens import Lines, TextCursor
+
+_LARGEST_ROW = 1 << 16
+
+
+def open_pcd(path: str, _: Selection) -> list[Cloud]:
+    return [PcdCloud(path)]
+
+
+class PcdCloud(Cloud):
+    def __init__(self, path: str) -> None:
+        self.name = path
+        header, self._offset = _read_header(path)
+        with blaming(path, "the PCD header is damaged", LookupError, ValueError, TypeError):
+            self._encoding = header["data"][0]
+            stated = ["points"] if "points" in header else ["width", "height"]
+            self._points = math.prod(int(header[name][0]) for name in stated)
+            repeats = [int(n) for n in header.get("count", ["1"] * len(header["fields"]))]
+            kinds = zip(header["fields"], header["type"], header["size"], strict=True)
+            self._kinds = [np.dtype(f"<{'fiu'['fiu'.index(t)]}{int(n)}") for _, t, n in kinds]
+            sizes = [n * kind.itemsize for n, kind in zip(repeats, self._kinds, strict=True)]
+            if self._points < 0 or min(repeats) < 1 or sum(sizes) > _LARGEST_ROW:
+                raise ValueError("a count is out of range")
+            self.warnings = _viewpoint_warnings(path, header.get("viewpoint", []))
+        if not {"x", "y", "z"} <= set(header["fields"]):
+            raise InputError(path, f"has no x, y and z (it has {', '.join(header['fields'])})")
+        axes = [header["fields"].index(axis) for axis in "xyz"]
+        if any(repeats[axis] > 1 for axis in axes):
+            raise InputError(path, "has several values per coordinate")
+        self._kinds = [self._kinds[axis] for axis in axes]
+        self._columns = [sum(repeats[:axis]) for axis in axes]
+        self._starts = [sum(sizes[:axis]) for axis in axes]
+        self._width, self._row_bytes = sum(repeats), sum(sizes)
+        if self._encoding == "binary":
+            fields = {"names": [*"xyz"], "formats": self._kinds, "offsets": self._starts}
+            record = np.dtype(fields | {"itemsize": self._row_bytes})  # type: ignore[call-overload]
+            self._rows = RowFile(path, self._offset, (self._points,), record)
+            self.count = self._points
+            end = self._offset + self._points * self._row_bytes
+            refuse_surplus(path, end, f"{self._points:,} points")
+        elif self._encoding not in ("ascii", "binary_compressed"):
+            raise InputError(path, f"has the unknown PCD encoding {self._encoding!r}")
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._rows.narrowed(start, stop, lambda records: coordinates(records, "xyz"))
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        if self._encoding == "binary":
+            yield from super().chunks(size)
+        elif self._encoding == "ascii":
+            text = TextCursor(self.name, self._offset)
+            for lines in text.blocks(self._points, "points"):
+                yield partial(self._parsed, lines)
+            text.require_end(f"{self._points:,} points")
+        elif self._points:
+            yield from self._decompressed(size)
+
+    def _parsed(self, lines: Lines) -> Array:
+        rows = lines.rows()
+        rows.require(rows.widths == self._width, f"{self._width} values")
+        return as_declared(rows.columns(self._columns), self._kinds)
+
+    def _decompressed(self, size: int) -> Iterator[Chunk]:
+        """One compressed block holds field after field, so each axis gets its own stream."""
+        sizes = read_bytes(self.name, 8, self._offset).ljust(8, b"\xff")
+        packed, unpacked = struct.unpack("<II", sizes)
+        if self._offset + 8 + packed > file_size(self.name):
+            raise InputError(self.name, "is truncated: its compressed block is incomplete")
+        if unpacked != self._points * self._row_bytes:
+            raise InputError(self.name, f"does not hold the {self._points:,} points it promises")
+        stream = LzfStream(self.name, self._offset + 8, packed)
+        streams = {start: stream.copy_at(start * self._points) for start in sorted(self._starts)}
+        for first in range(0, self._points, size):
+            count = min(size, self._points - first)
+            axes = zip(self._starts, self._kinds, strict=True)
+            columns = [streams[at].read(count * kind.itemsize).view(kind) for at, kind in axes]
+            yield partial(np.stack, columns, axis=1)
+
+
+def _viewpoint_warnings(path: str, words: list[str]) -> tuple[str, ...]:
+    """PCL's viewer moves the points by VIEWPOINT, but its loader and other programs do not."""
+    if [float(word) for word in words] in ([], [0, 0, 0, 1, 0, 0, 0]):
+        return ()
+    return (
+        f"{path} has the VIEWPOINT {' '.join(words)}, and its points are scored as stored; if "
+        "they are in the sensor's frame, give that pose by --transform or in a MeshLab project",
+    )
+
+
+def _read_header(path: str) -> tuple[dict[str, list[str]], int]:
+    head = read_bytes(path, 1 << 16)
+    end = re.search(rb"[\r\n]DATA[ \t]+\w+[ \t]*(\r?\n|\r|\Z)", head, re.I)
+    if end is None:
+        raise InputError(path, "is not a PCD file, or is truncated: it has no DATA line")
+    lines = head[: end.end()].decode("utf-8-sig", errors="replace").lower().splitlines()
+    return {words[0]: words[1:] for words in map(str.split, lines) if words}, end.end()

@@ -1,0 +1,1 @@
+"""Files of depth, disparity and point maps."""

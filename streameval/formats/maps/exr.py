@@ -1,0 +1,72 @@
+"""Depth in OpenEXR files, as renderers write it: by itself, or as a layer among others."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError, blaming, needing
+from streameval.formats.files import read_bytes
+from streameval.formats.maps.stack import Map, Stack
+
+
+def open_exr(path: str) -> Stack:
+    with blaming(path, "not a readable EXR file", Exception):
+        headers = [part.header for part in _file(path, header_only=True).parts]
+        held = sum(_pixels(header) * (len(header["channels"]) + 1) * 4 for header in headers)
+        shape = _shape(headers[0]["displayWindow"])
+    return Stack(path, shape, lambda _: _read(path), opening_bytes=held)
+
+
+def _file(path: str, header_only: bool) -> Any:
+    with needing("exr"):
+        import OpenEXR
+    if read_bytes(path, 4) != b"\x76\x2f\x31\x01":
+        raise InputError(path, "is not an EXR file")
+    return OpenEXR.File(path, separate_channels=True, header_only=header_only)
+
+
+def _shape(window: Any) -> tuple[int, int]:
+    (left, top), (right, bottom) = window
+    return int(bottom) - int(top) + 1, int(right) - int(left) + 1
+
+
+def _pixels(header: Any) -> int:
+    shapes = _shape(header["dataWindow"]), _shape(header["displayWindow"])
+    return max(height * width for height, width in shapes)
+
+
+def _read(path: str) -> Map:
+    with blaming(path, "not a readable EXR file", Exception):
+        file = _file(path, header_only=False)
+        parts = {name: part for part in file.parts[::-1] for name in part.channels}
+        channels = {name: part.channels[name].pixels for name, part in parts.items()}
+    first, *others = _depth_channels(channels) or [""]
+    if not first or not all(np.array_equal(channels[first], channels[o], True) for o in others):
+        raise InputError(path, f"has no single depth channel; it has {', '.join(channels)}")
+    return Map(path, _displayed(channels[first], parts[first].header))
+
+
+def _depth_channels(names: Collection[str]) -> list[str]:
+    """The likeliest. If there are several, such as R, G and B, they must be equal."""
+    solid = [name for name in names if not name.endswith((".A", ".a")) and name != "A"]
+    choices = (
+        [name for name in names if name == "Z"],
+        [name for name in solid if "depth" in name.lower().split(".")],
+        # The Z of a layer that also has an X is part of a normal or a position.
+        [name for name in names if name.endswith(".Z") and f"{name[:-1]}X" not in names],
+        [name for name in names if name == "Y"],
+        solid,
+    )
+    return next((found for found in choices if found), list(names))
+
+
+def _displayed(stored: Array, header: Any) -> Array:
+    """The display window; what the data window leaves out of it is missing."""
+    values = np.full(_shape(header["displayWindow"]), np.nan, np.result_type(stored, np.float16))
+    left, top = header["dataWindow"][0] - header["displayWindow"][0]
+    visible = stored[max(-top, 0) :, max(-left, 0) :]
+    target = values[max(top, 0) :, max(left, 0) :][: len(visible), : visible.shape[1]]
+    target[:] = visible[: len(target), : target.shape[1]]
+    return values

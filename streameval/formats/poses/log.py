@@ -1,0 +1,19 @@
+"""Redwood's and Tanks and Temples' `.log`: a frame's number, two more integers, then a 4×4."""
+
+import numpy as np
+
+from streameval.errors import InputError
+from streameval.formats.poses.trajectory import Trajectory
+from streameval.formats.text.table import read_numbers
+
+
+def read_log(path: str) -> Trajectory:
+    numbers = read_numbers(path)
+    if len(numbers) % 19:
+        raise InputError(path, "is truncated, or is not a .log: each pose is 3 integers and a 4×4")
+    records = numbers.reshape(-1, 19)
+    # Tanks and Temples' converter writes -1 and the identity for an image without a pose.
+    is_absent = (records[:, 1] == -1) & (records[:, 3:] == np.eye(4).ravel()).all(axis=1)
+    records = records[~is_absent]
+    frames = records[:, 0] if np.isfinite(records[:, 0]).all() else None
+    return Trajectory.from_matrices(path, records[:, 3:].reshape(-1, 4, 4), numbers=frames)

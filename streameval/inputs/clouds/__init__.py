@@ -1,0 +1,1 @@
+"""Clouds in metres and in one frame."""

@@ -1,0 +1,97 @@
+"""The options of the cloud protocols. This module is light, so that `--help` is quick."""
+
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Meta
+
+from streameval.errors import UsageError
+from streameval.inputs.options import Finite, NonNegative
+from streameval.settings import Settings, about
+
+Spacing = Annotated[float, Meta(ge=1e-9, le=1e15)]
+Tolerances = Annotated[tuple[NonNegative, ...], Meta(min_length=1)]
+Units = Literal["m", "cm", "mm", "in", "ft", "us-ft"]
+Columns = Annotated[tuple[str, ...], Meta(min_length=3)]
+Classes = Annotated[tuple[Annotated[int, Meta(ge=0, le=255)], ...], Meta(min_length=1)]
+ETH3D_TOLERANCES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+MOST_TOLERANCES = 127  # a point's class and flag share one byte
+
+
+class CloudSettings(Settings, frozen=True, kw_only=True):
+    tolerances: Annotated[
+        Tolerances | None,
+        about("Distances in metres. [default: 0.01,0.02,0.05,0.1,0.2,0.5]", listed=True),
+    ] = None
+    units: Annotated[
+        Units | None, about("Units of every file that states none. [default: m]", per_scene=True)
+    ] = None
+    reconstruction_units: Annotated[
+        Units | None, about("The same, for the reconstruction alone.", per_method=True)
+    ] = None
+    truth_units: Annotated[
+        Units | None, about("The same, for the truth alone.", per_scene=True)
+    ] = None
+    reconstruction_columns: Annotated[
+        Columns | None,
+        about("Columns of a file that names none, such as id,x,y,z.", listed=True, per_method=True),
+    ] = None
+    truth_columns: Annotated[
+        Columns | None, about("The same for the truth.", listed=True, per_scene=True)
+    ] = None
+    reconstruction_classes: Annotated[
+        Classes | None, about("LAS classes to score. [default: all but 7 and 18]", listed=True)
+    ] = None
+    truth_classes: Annotated[Classes | None, about("The same for the truth.", listed=True)] = None
+    transform: Annotated[
+        str | tuple[Any, ...] | None,
+        about(
+            "A 4×4 that takes the reconstruction to the truth's frame.", path=True, per_method=True
+        ),
+    ] = None
+    cameras: Annotated[
+        str | None,
+        about("Align by these camera poses, such as a COLMAP model.", path=True, per_method=True),
+    ] = None
+    truth_cameras: Annotated[
+        str | None,
+        about("The true poses. [default: the scene's calibration]", path=True, per_method=True),
+    ] = None
+    icp: Annotated[Literal["rigid", "scale"] | None, about("Refine the alignment by ICP.")] = None
+    crop: Annotated[
+        str | None, about("Score only inside this polygon volume.", path=True, per_scene=True)
+    ] = None
+    crop_box: Annotated[
+        Annotated[tuple[Finite, ...], Meta(min_length=6, max_length=6)] | None,
+        about("Score only inside x0,y0,z0,x1,y1,z1.", listed=True, per_scene=True),
+    ] = None
+    mesh: Annotated[
+        Literal["sample", "vertices"] | None, about("How a mesh becomes points. [default: sample]")
+    ] = None
+    sample_spacing: Annotated[
+        Spacing | None, about("Metres between a mesh's samples. [default: see the manual]")
+    ] = None
+    seed: Annotated[int, about("Moves a mesh's samples.")] = 0
+
+    def completed(self) -> Self:
+        tolerances = tuple(sorted(self.tolerances or ETH3D_TOLERANCES))
+        if len(tolerances) > MOST_TOLERANCES:
+            raise UsageError(
+                f"{len(tolerances)} tolerances are too many; the limit is {MOST_TOLERANCES}"
+            )
+        for pair in ("transform", "cameras"), ("crop", "crop_box"):
+            if all(getattr(self, name) is not None for name in pair):
+                raise UsageError(f"give {' or '.join(pair)}, not both")
+        if self.truth_cameras and not self.cameras:
+            raise UsageError("truth_cameras needs cameras")
+        if self.crop_box and any(self.crop_box[n] > self.crop_box[n + 3] for n in range(3)):
+            raise UsageError("crop_box is the lowest x, y and z, then the highest")
+        return self.changed(
+            tolerances=tolerances,
+            reconstruction_classes=_as_set(self.reconstruction_classes),
+            truth_classes=_as_set(self.truth_classes),
+        ).with_defaults(mesh="sample")
+
+
+def _as_set(classes: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    """So that results compare equal however their classes were typed."""
+    return classes and tuple(sorted(set(classes)))

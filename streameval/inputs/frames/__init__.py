@@ -1,0 +1,1 @@
+"""Which frames count, and which belong together."""

@@ -1,0 +1,1 @@
+"""Poses, read in one convention and paired with their truth."""

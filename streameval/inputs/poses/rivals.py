@@ -1,0 +1,205 @@
+"""Other readings of paired poses: quaternion order, direction, axes, and the order of frames."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.formats.poses.trajectory import Convention, Trajectory
+from streameval.geometry.rotations import degrees_apart, degrees_of, nearest_rotation
+from streameval.geometry.transforms import lengths, median, rms, transformed, umeyama
+from streameval.inputs.poses.settings import TrajectorySettings
+from streameval.inputs.rivals import AmbiguousInput, Reading, refuse_rivals
+
+_SAMPLE_POSES = 16
+_ENOUGH_POSES = 5  # with fewer, a rival fits by chance too often
+_BAD_DEGREES, _BAD_PERCENT = 2.0, 10.0
+_EXACT_DEGREES, _OTHER_SENSOR_DEGREES = 0.5, 10.0
+_FAR_BETTER = 5
+_CHOICES = {
+    "quaternion": ("xyzw", "wxyz"),
+    "direction": ("camera-to-world", "world-to-camera"),
+    "axes": ("opencv", "opengl", "ros", "ned"),
+}
+
+
+class Rival(NamedTuple):
+    """Paired poses as stored, and the options for this reading and for the default."""
+
+    description: str
+    option: str
+    default_option: str
+    estimate: Trajectory
+    truth: Trajectory
+    is_simple: bool = True  # changes one thing
+
+
+class _Motions(NamedTuple):
+    """From each pose to each later one, in the frame of the earlier."""
+
+    turns: Array
+    moves: Array
+
+    @classmethod
+    def of(cls, poses: Trajectory) -> "_Motions":
+        first, later = np.triu_indices(len(poses), 1)
+        rotations = poses.matrices
+        back, steps = (
+            rotations[first].swapaxes(1, 2),
+            poses.positions[later] - poses.positions[first],
+        )
+        return cls(back @ rotations[later], np.einsum("nij,nj->ni", back, steps))
+
+    def axes(self) -> Array:
+        """Of the turns, as long as twice the sines of their angles."""
+        return (self.turns - self.turns.swapaxes(1, 2))[:, [2, 0, 1], [1, 2, 0]]
+
+
+def spread_over(count: int) -> Array:
+    return np.linspace(0, count - 1, min(count, _SAMPLE_POSES)).round().astype(np.int64)
+
+
+def check_readings(
+    estimate: Trajectory,
+    truth: Trajectory,
+    settings: TrajectorySettings,
+    other_pairings: Iterable[Rival] = (),
+) -> None:
+    """Stop if a sample of paired poses, as stored, fits far better when read another way."""
+    if len(estimate) < 2:
+        return
+    turn, move = _errors(estimate, truth)
+    has_turns = estimate.has_rotations and truth.has_rotations
+    if not turn + move > (_BAD_DEGREES if has_turns else _BAD_PERCENT):
+        return
+    rivals = [*_other_conventions(estimate, truth, settings), *other_pairings]
+    judged = [(rival, *_errors(rival.estimate, rival.truth)) for rival in rivals]
+    if not has_turns:
+        shapes = [(rival, shape) for rival, _, shape in judged]
+        _refuse(estimate.name, move, shapes, 4 * _FAR_BETTER, " % of the path's size")
+        return
+    if len(estimate) >= _ENOUGH_POSES:
+        # On a straight path, some reading fits any direction by chance. Rotations are evidence.
+        explaining = [(r, t, m) for r, t, m in judged if _explains(turn, t) and m < move + 10]
+        _refuse(estimate.name, turn + move, [(r, t + m) for r, t, m in explaining], _FAR_BETTER)
+        _refuse(estimate.name, turn, [(r, t) for r, t, _ in explaining], _FAR_BETTER)
+    exact = [(r, t + m) for r, t, m in judged if r.is_simple and t + m < _EXACT_DEGREES]
+    _refuse(estimate.name, turn + move, exact, 10 * _FAR_BETTER)
+    if len(estimate) >= _ENOUGH_POSES and not settings.estimate_axes and not settings.truth_axes:
+        _refuse_other_sensor(estimate, truth, turn, move)
+
+
+def _explains(turn_error: float, rival_turn_error: float) -> bool:
+    return turn_error > max(_BAD_DEGREES / 2, _FAR_BETTER * rival_turn_error)
+
+
+def _refuse(
+    source: str, error: float, judged: list[tuple[Rival, float]], factor: float, unit: str = "°"
+) -> None:
+    """Rivals that fit about equally well are named together, the simplest first."""
+    least = min((found for _, found in judged if found >= 0), default=np.inf)
+    best = [(rival, found) for rival, found in judged if found <= 1.5 * least + 1e-3 * error]
+    if best:
+        rival, found = best[0]
+        others = "".join(f" (or {other.option}, if that is the cause)" for other, _ in best[1:2])
+        default = Reading("as it stands", rival.default_option, error)
+        reading = Reading(rival.description, rival.option + others, found)
+        refuse_rivals(source, default, [reading], bad=_BAD_DEGREES, factor=factor, unit=unit)
+
+
+def _errors(estimate: Trajectory, truth: Trajectory) -> tuple[float, float]:
+    """Median degrees between relative rotations, and between directions of travel.
+
+    Without rotations: zero, and the error after a Sim(3) fit in percent of the path's size.
+    """
+    estimate, truth = estimate.standard(), truth.standard()
+    with np.errstate(all="ignore"):
+        if not estimate.has_rotations or not truth.has_rotations:
+            return 0.0, _shape_error(estimate.positions, truth.positions)
+        motions, true_motions = _Motions.of(estimate), _Motions.of(truth)
+        turns = degrees_of(motions.turns.swapaxes(1, 2) @ true_motions.turns)
+        return median(turns), median(degrees_apart(motions.moves, true_motions.moves))
+
+
+def _shape_error(positions: Array, true_positions: Array) -> float:
+    if len(positions) < 2 * _ENOUGH_POSES or not np.ptp(positions, axis=0).any():
+        return np.nan
+    aligned = transformed(umeyama(positions, true_positions, True), positions)
+    size = rms(lengths(true_positions - true_positions.mean(axis=0)))
+    return 100 * rms(lengths(aligned - true_positions)) / size if size else np.nan
+
+
+def _other_conventions(
+    estimate: Trajectory, truth: Trajectory, settings: TrajectorySettings
+) -> Iterator[Rival]:
+    """For the estimate, for the truth, and for both. What an option sets is left alone."""
+    poses = {"estimate": estimate, "truth": truth}
+    free = [aspect for aspect in _CHOICES if not getattr(settings, f"estimate_{aspect}")]
+    for roles in ["estimate"], ["truth"], ["estimate", "truth"]:
+        aspects = [
+            aspect
+            for aspect in free
+            if not any(getattr(settings, f"{role}_{aspect}") for role in roles)
+            and all(_applies(aspect, poses[role]) for role in roles)
+            and not (aspect == "axes" and len(roles) == 2)
+        ]
+        for changes in _changes(poses[roles[0]].convention, aspects):
+            changed = poses | {role: poses[role].read_as(**changes) for role in roles}
+            words = " and ".join(f"{aspect} {value}" for aspect, value in changes.items())
+            yield Rival(
+                f"with the {' and '.join(roles)}'s {words}",
+                " ".join(f"--{r}-{a} {value}" for r in roles for a, value in changes.items()),
+                " ".join(f"--estimate-{a} {getattr(estimate.convention, a)}" for a in changes),
+                changed["estimate"],
+                changed["truth"],
+                len(roles) == len(changes) == 1,
+            )
+
+
+def _applies(aspect: str, poses: Trajectory) -> bool:
+    return poses.has_rotations and (aspect != "quaternion" or poses.rotations.ndim == 2)
+
+
+def _changes(convention: Convention, aspects: list[str]) -> list[dict[str, str]]:
+    """Every combination of other values, the smallest first. A robot's axes come alone."""
+    choices = [dict.fromkeys([getattr(convention, a), *_CHOICES[a]]) for a in aspects]
+    combinations = (
+        {
+            a: value
+            for a, value in zip(aspects, values, strict=True)
+            if value != getattr(convention, a)
+        }
+        for values in product(*choices)
+    )
+    kept = (c for c in combinations if len(c) == 1 or (c and c.get("axes") not in ("ros", "ned")))
+    return sorted(kept, key=len)
+
+
+def _refuse_other_sensor(
+    stored: Trajectory, stored_truth: Trajectory, turn: float, move: float
+) -> None:
+    """Two sensors on one body see the same motions, turned by the rotation between them."""
+    estimate, truth = stored.standard(), stored_truth.standard()
+    motions, true_motions = _Motions.of(estimate), _Motions.of(truth)
+    moves, true_moves = (
+        m.moves / (lengths(m.moves)[:, None] + 1e-300) for m in (motions, true_motions)
+    )
+    sensor = nearest_rotation(motions.axes().T @ true_motions.axes() + 0.1 * moves.T @ true_moves)
+    angle = float(degrees_of(sensor))
+    turned = _errors(replace(estimate, rotations=estimate.matrices @ sensor), truth)
+    error = turn + move
+    if (
+        angle > _OTHER_SENSOR_DEGREES
+        and _explains(turn, turned[0])
+        and _FAR_BETTER * sum(turned) < error
+    ):
+        raise AmbiguousInput(
+            estimate.name,
+            f"is off by {error:.3g}°, but by {sum(turned):.3g}° once each pose is turned by the "
+            f"same {angle:.0f}°: it has the axes of another sensor than the truth's; apply the "
+            "calibration between the two, or insist with --estimate-axes "
+            f"{stored.convention.axes}, which leaves ATE right",
+        )

@@ -1,0 +1,1 @@
+"""What shows where the errors are: previews, charts and error clouds."""

@@ -1,0 +1,62 @@
+"""The preview of the cloud protocols."""
+
+import math
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.sources import Source, finite_sample
+from streameval.formats.maps.png import png_bytes
+from streameval.pictures.previews import BLANK, LONGEST_SIDE, UNKNOWN, blend
+from streameval.results import Preview, headline
+
+_MOST_POINTS = 4_000_000
+
+
+class TopView:
+    """Two clouds side by side, seen along the truth's thinnest axis."""
+
+    def __init__(
+        self, truth_sample: Array, counts: Sequence[int], tolerances: Sequence[float]
+    ) -> None:
+        self.tolerance = headline(tolerances)  # the one shown
+        self._caption = f"at {100 * tolerances[self.tolerance]:g} cm, from above"
+        low, high = np.quantile(truth_sample, [0.001, 0.999], axis=0)
+        self._axes = np.delete(np.arange(3), np.argmin(high - low))
+        sides = np.maximum(high - low, 1e-6)[self._axes]
+        self._pixel = 1.1 * sides.max() / min(max(math.isqrt(min(counts)) // 2, 32), LONGEST_SIDE)
+        self._shape = (1.1 * sides / self._pixel).astype(int) + 2
+        self._corner = (low + high)[self._axes] / 2 - self._shape * self._pixel / 2
+        self._steps = [count // _MOST_POINTS + 1 for count in counts]
+        self._counts = np.zeros((2, *self._shape, 3), np.int64)  # unobserved, failed, passed
+        self._lock = threading.Lock()
+
+    def add(self, panel: int, points: Array, verdicts: Array) -> None:
+        """`verdicts` are 0 for unobserved, 1 for failed and 2 for passed."""
+        picked = slice(0, len(points), self._steps[panel])
+        u, v = ((points[picked, self._axes] - self._corner) / self._pixel).T
+        inside = (u >= 0) & (u < self._shape[0]) & (v >= 0) & (v < self._shape[1])
+        pixels = u[inside].astype(int) * self._shape[1] + v[inside].astype(int)
+        with self._lock:
+            np.add.at(self._counts[panel].reshape(-1), 3 * pixels + verdicts[picked][inside], 1)
+
+    def preview(self, caption: str) -> Preview:
+        unobserved, failed, passed = np.moveaxis(self._counts, -1, 0)
+        pixels = blend(failed / np.maximum(failed + passed, 1))
+        pixels[failed + passed == 0] = UNKNOWN
+        pixels[unobserved + failed + passed == 0] = BLANK
+        return Preview(
+            caption=f"{caption} {self._caption}",
+            png=png_bytes(np.hstack([p.swapaxes(0, 1)[::-1] for p in pixels])),
+        )
+
+
+def top_view(
+    session: Session, truth: Sequence[Source], counts: Sequence[int], tolerances: Sequence[float]
+) -> TopView | None:
+    """None if too little of the truth is finite to frame it."""
+    sample = finite_sample(session, truth, 20_000)
+    return TopView(sample, counts, tolerances) if len(sample) else None

@@ -1,0 +1,182 @@
+"""Depth errors as E3D-Bench reports them, under robustmvd's, CUT3R's or MiDaS's rules."""
+
+import math
+import os
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from streameval.aliases import FilePath
+from streameval.datasets.folders import SINGLE, listing
+from streameval.engine.runtime.budget import Memory, make_plan
+from streameval.engine.runtime.session import Session
+from streameval.errors import InputError
+from streameval.formats.files import unchanged
+from streameval.protocols.depth.frames import Views
+from streameval.protocols.depth.reader import long_side_bytes
+from streameval.protocols.depth.regrouping import regrouped
+from streameval.protocols.depth.result import DepthResult, FrameErrors
+from streameval.protocols.depth.rivals import Look
+from streameval.protocols.depth.sequence import ERRORS, Counts, FrameSums, SequenceScorer
+from streameval.protocols.depth.settings import DepthSettings
+from streameval.protocols.depth.sources import sequences
+from streameval.results import Progress, Scores, name_of
+
+__all__ = ["DepthResult", "evaluate_depth", "files_read"]
+
+# What is held to the end, however small the maps: for a file's header, and a frame's figures.
+_FILE_BYTES, _FRAME_BYTES = 1536, 1024
+_SPARE_BYTES = 8 << 20  # of a thread's share of the budget, which bands leave unused
+
+
+def evaluate_depth(
+    prediction: Any,
+    truth: Any,
+    confidence: Any = None,
+    *,
+    memory: Memory = None,
+    threads: int | None = None,
+    scratch: FilePath | None = None,
+    preview: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> DepthResult:
+    """Score depth maps.
+
+    Each input is a map, a stack or list of maps, a folder of them, or a folder of such folders.
+    A map is a file, (height, width) depths or (height, width, 3) points in the camera's frame.
+    If `confidence` is a list, `prediction` is a list of as many, and their weighted mean is
+    scored. `options` are the fields of `DepthSettings`.
+    """
+    settings = DepthSettings.resolve(options)
+    found, warnings = sequences(prediction, truth, confidence, settings)
+    files = [path for sources in found.values() for path in sources.files(settings)]
+    items, held = {}, _FILE_BYTES * len(files) - _SPARE_BYTES
+    make_plan(
+        memory, threads, scratch, max(held, 0)
+    )  # refuses too many files before they are opened
+    with unchanged(files):
+        for number, (name, sources) in enumerate(found.items()):
+            views = Views(sources, settings)
+            held += _FRAME_BYTES * len(views)
+            plan = make_plan(memory, threads, scratch, max(held, 0) + _opening_bytes(views))
+            report = progress and partial(_overall, progress, number, len(found))
+            with Session(plan, report) as session:
+                result = _score(session, settings, views, preview)
+            items[name] = replace(result, resources=session.resources())
+    if SINGLE in items:
+        return items[SINGLE].announced()
+    inputs = {"prediction": name_of(prediction, "prediction"), "truth": os.fspath(truth)}
+    return _of_folder(items, inputs, warnings).announced()
+
+
+def files_read(
+    prediction: Any, truth: Any, settings: DepthSettings, confidence: Any = None
+) -> list[str]:
+    found = sequences(prediction, truth, confidence, settings)[0].values()
+    return [name for sources in found for name in sources.files(settings)]
+
+
+def _overall(progress: Progress, number: int, count: int, phase: str, share: float) -> None:
+    progress(phase, (number + share) / count)
+
+
+def _opening_bytes(views: Views) -> int:
+    """The most that one frame takes besides its bands."""
+    sides = [side.stacks for side in views.sides()]
+    shapes = [max((stack.shape for stack in stacks), key=max) for stacks in sides]
+    held = sum(max(stack.opening_bytes for stack in stacks) for stacks in sides)
+    return held + long_side_bytes(shapes)
+
+
+def _score(session: Session, given: DepthSettings, views: Views, preview: bool) -> DepthResult:
+    stated = "inverse-depth" if views.prediction.stacks[0].is_inverse else "depth"
+    settings = given.with_defaults(prediction_kind=stated)
+    look = Look(views, given, settings.prediction_kind == "inverse-depth")
+    views.replace_stacks(partial(regrouped, session=session))
+    scorer = SequenceScorer(session, settings, views, look)
+    frames = scorer.frames()
+    total = Counts(*map(sum, zip(*(frame.counts for frame in frames), strict=True)))
+    if not total.known:
+        raise InputError(views.truth.name, "has no depth in the range that is scored")
+    warnings = look.refuse_rivals() + _gap_warnings(views, frames, total)
+    scored = [frame for frame in frames if frame.counts.scored]
+    means: Any = _figures(sum(frame.sums for frame in frames), total.scored)
+    if scored and settings.average == "frames":
+        means = _mean_of_frames(scored)
+    fullest = max(range(len(frames)), key=lambda number: frames[number].counts.known)
+    return DepthResult(
+        inputs={"prediction": views.prediction.name, "truth": views.truth.name},
+        warnings=warnings,
+        preview=scorer.preview(fullest, frames[fullest].fit) if preview else None,
+        coverage=total.predicted / total.known,
+        pixels=total.predicted,
+        truth_pixels=total.known,
+        scored_pixels=total.scored,
+        scored_frames=len(scored),
+        paired_frames=len(frames),
+        pairing=views.paired_by,
+        settings=settings,
+        frames=tuple(_frame_errors(views[n].truth.name, frame) for n, frame in enumerate(frames)),
+        **means,
+    )
+
+
+def _gap_warnings(views: Views, frames: list[FrameSums], total: Counts) -> tuple[str, ...]:
+    empty = [
+        n for n, frame in enumerate(frames) if frame.counts.known and not frame.counts.predicted
+    ]
+    names = [views[number].layers[0][0].name for number in empty]
+    warnings = [f"no prediction where there is truth in {listing(names)}"] * bool(names)
+    if gaps := total.scored - total.predicted:
+        warnings.append(
+            f"{views.prediction.name}: {gaps:,} of {total.scored:,} pixels have no prediction and "
+            "are scored as 0; --sparse leaves them out"
+        )
+    return tuple(warnings)
+
+
+def _of_folder(
+    items: dict[str, DepthResult], inputs: dict[str, str], warnings: tuple[str, ...]
+) -> DepthResult:
+    results = list(items.values())
+    figures: Any = DepthResult.mean(results)
+    for count in "pixels", "truth_pixels", "scored_pixels", "scored_frames", "paired_frames":
+        figures[count] = sum(getattr(result, count) for result in results)
+    return DepthResult(
+        inputs=inputs,
+        warnings=warnings + tuple(text for result in results for text in result.warnings),
+        settings=results[0].settings,
+        items=items,
+        **figures,
+    )
+
+
+def _mean_of_frames(frames: list[FrameSums]) -> Scores:
+    means = np.array([frame.sums for frame in frames]) / [[f.counts.scored] for f in frames]
+    return {
+        name: math.fsum(np.sqrt(column) if name.endswith("rmse") else column) / len(frames)
+        for name, column in zip(ERRORS, means.T, strict=True)
+    }
+
+
+def _figures(sums: Any, count: int) -> Scores:
+    if not count:
+        return dict.fromkeys(ERRORS)
+    means = zip(ERRORS, (sums / count).tolist(), strict=True)
+    return {name: math.sqrt(mean) if name.endswith("rmse") else mean for name, mean in means}
+
+
+def _frame_errors(name: str, frame: FrameSums) -> FrameErrors:
+    figures: Any = _figures(frame.sums, frame.counts.scored)
+    known, predicted, _ = frame.counts
+    return FrameErrors(
+        name=name,
+        pixels=predicted,
+        coverage=predicted / known if known else None,
+        scale=frame.fit.scale,
+        shift=frame.fit.shift,
+        **{name: figures[name] for name in ("abs_rel", "delta_1_03", "delta_1_25", "rmse")},
+    )

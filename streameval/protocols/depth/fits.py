@@ -1,0 +1,156 @@
+"""Fitting a prediction to the truth: `truth ≈ scale · prediction + shift`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.lanes import LANES
+from streameval.engine.runtime.session import Session
+from streameval.engine.statistics.selection import select
+from streameval.engine.storage.spool import Block, Spool
+from streameval.protocols.depth import kernels
+from streameval.protocols.depth.settings import DepthSettings
+
+_REWEIGHTINGS = 10
+_MOST_CUTS = 200
+_Corner = tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Pixels:
+    """Pairs of prediction and truth, in blocks of shape (2, n + 16)."""
+
+    session: Session
+    spool: Spool
+    blocks: list[Block]
+
+    @property
+    def count(self) -> int:
+        return sum(block.shape[1] - LANES for block in self.blocks)
+
+    def each(self, visit: Callable[[Array, Array, int], Any]) -> list[Any]:
+        def task(block: Block) -> Any:
+            x, g = self.spool.view(block)
+            return visit(x, g, len(x) - LANES)
+
+        return self.session.each(task, self.blocks)
+
+    def totals(self, kernel: Callable[..., None], *parameters: Any) -> list[float]:
+        def visit(x: Array, g: Array, count: int) -> Array:
+            sums = np.zeros((6, LANES))
+            kernel(x, g, count, *parameters, sums)
+            return sums.sum(axis=1)
+
+        return np.sum(self.each(visit), axis=0).tolist()
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    scale: float = 1.0
+    shift: float = 0.0
+
+
+def fit_pixels(pixels: Pixels, settings: DepthSettings) -> Fit:
+    if settings.align == "none" or not pixels.count:
+        return Fit()
+    if settings.align == "median":
+        return _median_ratio(pixels, lower=settings.middle == "lower")
+    if settings.align == "scale":
+        return _robust_scale(pixels, settings.truth_scale or 1.0)
+    line, centre, spread = _least_squares(pixels, settings.align == "least-squares-inverse")
+    if settings.align == "scale-shift":
+        return _least_absolute(pixels, line, centre, spread)
+    return line
+
+
+def _median_ratio(pixels: Pixels, lower: bool) -> Fit:
+    """Of two middle values, CUT3R takes the lower, and robustmvd their mean."""
+    ranks = [(pixels.count - 1) // 2, (pixels.count - lower) // 2]
+
+    def median(side: int) -> np.float32:
+        def sweep(visit: Callable[[Array], None]) -> None:
+            pixels.each(lambda x, g, count: visit((x, g)[side][:count]))
+
+        return np.float32(np.mean(select(sweep, np.float32, ranks)))
+
+    ours, theirs = median(0), median(1)
+    return Fit(float(theirs) / float(ours)) if ours else Fit()
+
+
+def _robust_scale(pixels: Pixels, steps: float) -> Fit:
+    """CUT3R's `scale`: ten rounds of reweighting, from the ratio of the means."""
+    ours, theirs, *_ = pixels.totals(kernels.moments, False, 0.0)
+    mean = float(np.float32(ours / pixels.count))
+    scale = theirs / pixels.count / mean if mean else 1.0
+    for _ in range(_REWEIGHTINGS):
+        above, below, *_ = pixels.totals(kernels.reweighted, scale, float(steps))
+        scale = above / below if below else scale
+    return Fit(max(scale, 1e-3))
+
+
+def _least_squares(pixels: Pixels, inverse: bool) -> tuple[Fit, float, float]:
+    """The fit, and the prediction's mean and mean absolute deviation."""
+    count = pixels.count
+    centre = pixels.totals(kernels.moments, inverse, 0.0)[0] / count
+    x, y, xx, xy, deviation, _ = pixels.totals(kernels.moments, inverse, centre)
+    xx, xy = xx - x * x / count, xy - x * y / count
+    if inverse and not deviation and not centre:  # no prediction at all: the originals fit nothing
+        return Fit(0.0, 0.0), centre, 0.0
+    if xx <= 1e-18 * count * centre * centre:  # a constant prediction
+        return Fit(0.0, y / count), centre, 0.0
+    scale = xy / xx
+    shift = (y - scale * x) / count - scale * centre
+    return Fit(scale, shift), centre, deviation / count
+
+
+def _least_absolute(pixels: Pixels, start: Fit, centre: float, spread: float) -> Fit:
+    """The true L1 optimum, by cutting planes: each slope rules out half of what is left.
+
+    A candidate (u, v) changes the start by `u · (x - centre) / spread + v`.
+    """
+    per_spread = 1 / spread if spread else 0.0
+
+    def line(u: float, v: float) -> tuple[float, float]:
+        return start.scale + u * per_spread, start.shift + v - u * per_spread * centre
+
+    def loss_and_slopes(u: float, v: float) -> tuple[float, float, float]:
+        loss, by_scale, by_shift, *_ = pixels.totals(kernels.absolute_error, *line(u, v))
+        return loss, (by_scale - centre * by_shift) * per_spread, by_shift
+
+    # The optimum's mean error is at most the start's, which bounds how far off it can be.
+    reach = 4 * loss_and_slopes(0.0, 0.0)[0] / pixels.count
+    corners = [(-reach, -reach), (reach, -reach), (reach, reach), (-reach, reach)]
+    best = np.inf, 0.0, 0.0
+    for _ in range(_MOST_CUTS):
+        u, v = _centroid(corners)
+        loss, du, dv = loss_and_slopes(u, v)
+        best = min(best, (loss, u, v))
+        heights = [du * (a - u) + dv * (b - v) for a, b in corners]
+        if -min(heights) <= 1e-14 * loss + 1e-300:
+            break
+        corners = _below(corners, heights)
+    return Fit(*line(*best[1:]))
+
+
+def _centroid(corners: list[_Corner]) -> _Corner:
+    first = np.array(corners[0])
+    a, b = np.array(corners[1:-1]) - first, np.array(corners[2:]) - first
+    areas = np.abs(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) + 1e-300
+    u, v = first + areas / areas.sum() @ (a + b) / 3
+    return float(u), float(v)
+
+
+def _below(corners: list[_Corner], heights: list[float]) -> list[_Corner]:
+    """The part of a convex polygon where a linear function, given at its corners, is negative."""
+    kept = []
+    for number, ((u, v), height) in enumerate(zip(corners, heights, strict=True)):
+        (before_u, before_v), before = corners[number - 1], heights[number - 1]
+        if (before < 0) != (height < 0):
+            share = before / (before - height)
+            kept.append((before_u + share * (u - before_u), before_v + share * (v - before_v)))
+        if height < 0:
+            kept.append((u, v))
+    return kept

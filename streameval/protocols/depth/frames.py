@@ -1,0 +1,184 @@
+"""The frames of one depth sequence, each prediction with its truth."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.datasets.folders import listing
+from streameval.datasets.presets import preset
+from streameval.datasets.true_depth import decoded
+from streameval.errors import InputError
+from streameval.formats.maps.arrays import CONFIDENCE_NAMES, MAP_NAMES, stack_of_array
+from streameval.formats.maps.opening import open_stack
+from streameval.formats.maps.stack import Frame, Stack
+from streameval.inputs.frames.listing import Listing
+from streameval.inputs.frames.pairing import Pairing, pair_frames, says_nothing_of
+from streameval.inputs.options import PairBy
+from streameval.protocols.depth.settings import DepthSettings
+from streameval.protocols.depth.sources import Side, Sources
+
+
+class View(NamedTuple):
+    """One frame: its predictions, each perhaps with a confidence, and its truth."""
+
+    layers: list[tuple[Frame, Frame | None]]
+    truth: Frame
+
+
+class Maps:
+    """The frames of one side, through all of its stacks."""
+
+    def __init__(self, side: Side, settings: DepthSettings, names: tuple[str, ...]) -> None:
+        self.name, self._paths = side.name, side.paths
+        self.stacks = [
+            open_stack(member, settings.truth_shape, names)
+            if isinstance(member, str)
+            else stack_of_array(side.name, member)
+            for member in side.members
+        ]
+        self._starts = [0, *accumulate(stack.count for stack in self.stacks)]
+        if not len(self):
+            raise InputError(side.name, "holds no depth maps")
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, row: int) -> Frame:
+        place = bisect_right(self._starts, row) - 1
+        return Frame(self.stacks[place], int(row) - self._starts[place])
+
+    def listing(self, numbered: bool = False) -> Listing:
+        """Frames have names if they are in several files, or each in its own.
+
+        If `numbered`, those without a name have their positions for numbers.
+        """
+        names = [os.path.basename(path) for path in self._paths]
+        are_named = len(set(names)) == len(self.stacks)
+        if are_named and len(names) == len(self):
+            return Listing(self.name, len(self), names)
+        if are_named and len(names) > 1:
+            stems = [os.path.splitext(name)[0] for name in names]
+            files = zip(stems, self.stacks, strict=True)
+            names = [f"{stem}[{n:09}]" for stem, stack in files for n in range(stack.count)]
+            return Listing(self.name, len(self), names)
+        numbers = np.arange(len(self)) if numbered else None
+        return Listing(self.name, len(self), stated_numbers=numbers)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    prediction: Maps
+    confidence: Maps | None
+    rows: Array  # for each true frame that is scored
+
+
+class Views:
+    """In the truth's order, or that of `frames`. Each is made when it is asked for."""
+
+    def __init__(self, sources: Sources, settings: DepthSettings) -> None:
+        self._settings, self._layers = settings, list[_Layer]()
+        self.truth = Maps(sources.truth, settings, MAP_NAMES)
+        data = preset(settings.dataset, "depth")
+        self.truth.stacks = [decoded(stack, data) for stack in self.truth.stacks]
+        self._truth_rows = np.zeros(1, np.int64)
+        self.paired_by: PairBy = "index"
+        for position, side in enumerate(sources.predictions):
+            trusted = sources.confidences[position : position + 1]
+            confidence = Maps(trusted[0], settings, CONFIDENCE_NAMES) if trusted else None
+            self._add(Maps(side, settings, MAP_NAMES), confidence)
+        self.prediction = self._layers[0].prediction
+
+    def __len__(self) -> int:
+        return len(self._truth_rows)
+
+    def __getitem__(self, number: int) -> View:
+        layers = []
+        for layer in self._layers:
+            row = layer.rows[number]
+            layers.append(
+                (layer.prediction[row], layer.confidence[row] if layer.confidence else None)
+            )
+        return View(layers, self.truth[self._truth_rows[number]])
+
+    def sides(self) -> Iterator[Maps]:
+        """Those of which a view opens one frame each."""
+        yield self.truth
+        for layer in self._layers:
+            yield from filter(None, (layer.prediction, layer.confidence))
+
+    def replace_stacks(self, change: Callable[[Stack], Stack]) -> None:
+        for side in dict.fromkeys(self.sides()):
+            side.stacks = list(map(change, side.stacks))
+
+    def moved_by_text_order(self) -> dict[int, int]:
+        """If the model may have listed its images as text sorts them: for each view whose
+        prediction would then belong to another, that other view.
+        """
+        estimate, truth = self.prediction.listing(), self.truth.listing()
+        is_open = self._settings.pairing is None and self.paired_by in ("index", "number")
+        if not is_open or truth.text_order() is None or not says_nothing_of(estimate, truth):
+            return {}
+        try:
+            rows = self._rows(self._pairing(estimate, truth, "text-order"))
+        except InputError:
+            return {}
+        rivals = {row: view for view, row in enumerate(rows.tolist())}
+        moves = ((v, rivals.get(row, v)) for v, row in enumerate(self._layers[0].rows.tolist()))
+        return {view: other for view, other in moves if other != view}
+
+    def _add(self, prediction: Maps, confidence: Maps | None) -> None:
+        if confidence and len(confidence) != len(prediction):
+            cause = f"has {len(prediction)} frames, but {len(confidence)} confidence maps"
+            raise InputError(prediction.name, cause)
+        if confidence and len(self.truth) == 1:  # a stack of predictions of the one frame
+            rows = np.arange(len(prediction))[:, None]
+            self._layers += [_Layer(prediction, confidence, row) for row in rows]
+            return
+        by = self._settings.pairing
+        estimate, truth = prediction.listing(by == "number"), self.truth.listing()
+        _refuse_unnumbered(estimate, truth, self._settings)
+        pairing = self._pairing(estimate, truth, by)
+        if len(pairing.missing):
+            names = [os.path.basename(self.truth[row].name) for row in pairing.missing]
+            advice = _advice(pairing, estimate.count == len(pairing.asked))
+            raise InputError(prediction.name, f"has no prediction for {listing(names)}; {advice}")
+        self._truth_rows, self.paired_by = pairing.asked, pairing.by
+        self._layers.append(_Layer(prediction, confidence, self._rows(pairing)))
+
+    def _pairing(self, estimate: Listing, truth: Listing, by: PairBy | None) -> Pairing:
+        return pair_frames(estimate, truth, self._settings.frames, by, padded=self._settings.padded)
+
+    def _rows(self, pairing: Pairing) -> Array:
+        rows = np.zeros(len(self.truth), np.int64)
+        rows[pairing.truth_rows] = pairing.estimate_rows
+        return rows[pairing.asked]
+
+
+def _refuse_unnumbered(estimate: Listing, truth: Listing, settings: DepthSettings) -> None:
+    """A stack that is longer than its truth, as on KITTI, whose truth starts at frame 5."""
+    if estimate.names or settings.pairing or settings.padded or settings.frames is not None:
+        return
+    if truth.numbers is None or truth.numbers.min() <= 1:
+        return
+    if estimate.count > truth.numbers.max():
+        raise InputError(
+            estimate.source,
+            f"has {estimate.count:,} frames, and {truth.source} has {truth.count:,} from number "
+            f"{truth.numbers.min()}; if the prediction starts at number 0, give --pairing number",
+        )
+
+
+def _advice(pairing: Pairing, is_as_long: bool) -> str:
+    rows = np.unique(pairing.truth_rows)
+    steps = set(np.diff(rows).tolist()) or {1}
+    chosen = f"{rows[0]}:{rows[-1] + 1}" + f":{min(steps)}" * (steps != {1})
+    advice = "to score only the others, " + (
+        f"give --frames {chosen}" if len(steps) == 1 else "list them in --frames"
+    )
+    return advice + "; or if its frames are the truth's, one for one, --pairing index" * is_as_long

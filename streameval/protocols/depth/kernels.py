@@ -1,0 +1,145 @@
+"""Sums over pixel pairs: `x` is the prediction, in the space of the fit, and `g` the truth.
+
+Both arrays have room for a whole vector past `count`. Each function fills `sums`, sixteen partial
+sums to a row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import (
+    LANES,
+    Lanes,
+    convert,
+    floor,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    repeat,
+    store,
+    where,
+)
+
+RATIOS = (1.03, 1.25, 1.25**2, 1.25**3)
+_LANE_NUMBERS = np.arange(LANES)
+_SMALLEST_DEPTH = 1e-5  # for ratios and logarithms
+
+
+@kernel
+def pair_up(
+    prediction: Array,
+    truth: Array,
+    low: Any,
+    high: Any,
+    invert: bool,
+    sparse: bool,
+    x: Array,
+    g: Array,
+) -> tuple[int, int]:
+    """Keep the pixels that are scored. Returns their number, and that of pixels with truth.
+
+    A prediction that is not finite in the space of the fit is left out if `sparse`, and else 0.
+    """
+    paired = known = 0
+    for pixel in range(len(truth)):
+        value = np.float32(1) / prediction[pixel] if invert else prediction[pixel]
+        is_finite = abs(value) < np.inf
+        x[np.uint64(paired)] = value if is_finite else np.float32(0)
+        g[np.uint64(paired)] = truth[pixel]
+        has_truth = (truth[pixel] > low) & (truth[pixel] < high)
+        known += has_truth
+        paired += has_truth & (is_finite | (not sparse))
+    for spare in range(paired, paired + LANES):
+        x[spare] = g[spare] = 1
+    return paired, known
+
+
+@inlined
+def _pixels(x: Array, g: Array, start: int, count: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Sixteen pairs as float64, and 1 or 0 for whether each is real."""
+    real = convert(load(_LANE_NUMBERS, 0) < count - start, np.float64)
+    return convert(load(x, start), np.float64), convert(load(g, start), np.float64), real
+
+
+@kernel
+def moments(x: Array, g: Array, count: int, inverse: bool, centre: float, sums: Array) -> None:
+    """Of `x - centre` and `y`, the truth or its inverse: Σx, Σy, Σx², Σxy and Σ|x|."""
+    a = b = c = d = e = repeat(0.0)
+    for start in range(0, count, LANES):
+        p, y, real = _pixels(x, g, start, count)
+        p, y = (p - centre) * real, (1 / y if inverse else y) * real
+        a, b, c, d, e = a + p, b + y, c + p * p, d + p * y, e + magnitude(p)
+    for row, total in enumerate((a, b, c, d, e)):
+        store(sums[row], 0, total)
+
+
+@kernel
+def reweighted(x: Array, g: Array, count: int, scale: float, steps: float, sums: Array) -> None:
+    """Σw·x·g and Σw·x², with `w` the inverse of each pixel's error.
+
+    The smallest errors dominate, so the rounding is CUT3R's: float32 products, and float64 truth
+    where that is a whole number of `steps` to the metre.
+    """
+    above = below = repeat(0.0)
+    for start in range(0, count, LANES):
+        p, y, real = _pixels(x, g, start, count)
+        narrow, exact = load(x, start), floor(y * steps + 0.5) / steps
+        y = where(convert(exact, np.float32) == load(g, start), exact, y)
+        weight = real / (magnitude(convert(narrow * scale, np.float64) - y) + 1e-8)
+        above = above + weight * p * y
+        below = below + weight * convert(narrow * narrow, np.float64)
+    store(sums[0], 0, above)
+    store(sums[1], 0, below)
+
+
+@kernel
+def absolute_error(x: Array, g: Array, count: int, scale: float, shift: float, sums: Array) -> None:
+    """Σ|scale·x + shift − g|, and its slopes by scale and by shift."""
+    loss = by_scale = by_shift = repeat(0.0)
+    for start in range(0, count, LANES):
+        p, y, real = _pixels(x, g, start, count)
+        error = scale * p + shift - y
+        sign = where(error < 0, 0 - real, real)
+        loss, by_scale, by_shift = loss + sign * error, by_scale + sign * p, by_shift + sign
+    store(sums[0], 0, loss)
+    store(sums[1], 0, by_scale)
+    store(sums[2], 0, by_shift)
+
+
+@kernel
+def align(x: Array, fit: Array, inverse: bool, depths: Array) -> None:
+    """In float32, as robustmvd does. `fit` is scale, shift, least value, and the depth's limits."""
+    scale, shift, least, low, high = fit[0], fit[1], fit[2], fit[3], fit[4]
+    for pixel in range(len(x)):
+        value = scale * x[pixel] + shift
+        if inverse:
+            value = least if value < least else value
+            value = np.float32(1) / value if value else value
+        depths[pixel] = low if value < low else high if value > high else value
+
+
+@kernel
+def errors(depths: Array, g: Array, count: int, ratios: Array, sums: Array) -> None:
+    """Σ|e|/g, Σe²/g, Σe², and the counts under each of `RATIOS`. Also each pixel's ratio."""
+    relative = squared_relative = squared = repeat(0.0)
+    a = b = c = d = repeat(np.int32(0))
+    for start in range(0, count, LANES):
+        p, y, real = _pixels(depths, g, start, count)
+        error = magnitude(p - y) * real
+        share = error / y
+        relative, squared_relative = relative + share, squared_relative + share * error
+        squared = squared + error * error
+        floored, true = maximum(load(depths, start), _SMALLEST_DEPTH), load(g, start)
+        ratio = maximum(floored, true) / minimum(floored, true)
+        store(ratios, start, ratio)
+        ratio = where(real > 0, ratio, np.inf)
+        a, b = where(ratio < RATIOS[0], a + 1, a), where(ratio < RATIOS[1], b + 1, b)
+        c, d = where(ratio < RATIOS[2], c + 1, c), where(ratio < RATIOS[3], d + 1, d)
+    for row, total in enumerate((relative, squared_relative, squared)):
+        store(sums[row], 0, total)
+    for row, inliers in enumerate((a, b, c, d)):
+        store(sums[3 + row], 0, convert(inliers, np.float64))

@@ -1,0 +1,188 @@
+"""Other ways to read a depth prediction, tried on thumbnails that scoring leaves behind."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.errors import InputError
+from streameval.inputs.rivals import Reading, refuse_rivals
+from streameval.protocols.depth.frames import Views
+from streameval.protocols.depth.reader import Band, has_truth
+from streameval.protocols.depth.settings import DEPTH_PROTOCOLS, DepthSettings
+from streameval.protocols.depth.world import refuse_world_points
+
+_SIDE, _FRAMES = 96, 3
+_FEWEST_PIXELS = 200  # with fewer, a rival could fit by chance
+_BAD = 1.0  # percent
+_FAR_BETTER = 2.5  # times; by chance, smooth errors make a window fit about twice as well
+
+
+class Sample(NamedTuple):
+    """Thumbnails of one size, NaN where there is no value."""
+
+    prediction: Array
+    truth: Array
+
+
+class Look:
+    """`settings` are as given: what they state is not questioned."""
+
+    def __init__(self, views: Views, settings: DepthSettings, is_inverse: bool) -> None:
+        self._views, self._settings, self._is_inverse = views, settings, is_inverse
+        self._spread = _spread(list(range(len(views))))
+        moves = views.moved_by_text_order()
+        self._moves = {view: moves[view] for view in _spread(list(moves))}
+        wanted = *self._spread, *self._moves, *self._moves.values()
+        self._bands: dict[int, dict[int, Array]] = {view: {} for view in wanted}
+
+    def keep(self, view: int, shape: tuple[int, int], first_row: int, band: Band) -> None:
+        """Called with every band that is scored."""
+        if view in self._bands:
+            down, across = (-(-side // _SIDE) for side in shape)
+            grid = np.s_[(down // 2 - first_row) % down :: down, across // 2 :: across]
+            self._bands[view][first_row] = np.stack([band.prediction[grid], band.truth[grid]])
+
+    def refuse_rivals(self) -> tuple[str, ...]:
+        """Stop if another reading is far better; returns warnings."""
+        settings, samples = self._settings, [self._sample(view) for view in self._spread]
+        self._refuse_truth_past_the_clip(samples)
+        if settings.prediction_kind is None:
+            for view in self._spread:
+                refuse_world_points(self._views[view].layers[0][0].open())
+        error = _shape_error(samples, self._is_inverse)
+        warnings: tuple[str, ...] = ()
+        if settings.prediction_kind is None and not self._is_inverse and error > _BAD:
+            warnings = self._refuse_inverse(samples, error)
+        if settings.prediction_window is None:
+            default = Reading("as the whole image", "--prediction-window whole", error)
+            self._refuse(default, self._windows(samples))
+        if self._moves:
+            self._refuse_text_order()
+        if settings.align == "none" and settings.prediction_scale is None and not self._is_inverse:
+            self._refuse_millimetres(samples)
+        return warnings
+
+    def _sample(self, view: int) -> Sample:
+        bands = self._bands[view]
+        prediction, truth = np.concatenate([bands[row] for row in sorted(bands)], 1, dtype=float)
+        prediction[~np.isfinite(prediction) | (prediction == 0)] = np.nan
+        return Sample(prediction, np.where(has_truth(truth, self._settings), truth, np.nan))
+
+    def _refuse(self, default: Reading, rivals: Iterator[Reading] | list[Reading]) -> None:
+        refuse_rivals(
+            self._views.prediction.name, default, rivals, bad=_BAD, factor=_FAR_BETTER, unit=" %"
+        )
+
+    def _rival_error(self, samples: list[Sample]) -> float:
+        """A rival has to follow the truth, not just lie where the truth is flat."""
+        error = _shape_error(samples, self._is_inverse)
+        return error if 2 * error < _flat_error(samples) else np.nan
+
+    def _refuse_inverse(self, samples: list[Sample], error: float) -> tuple[str, ...]:
+        """Most scenes recede upwards, and so may a bad prediction downwards: ask for more."""
+        flat = _flat_error(samples)
+        if error <= flat:
+            return ()
+        inverse = _shape_error(samples, is_inverse=True)
+        option = "--prediction-kind inverse-depth"
+        if 3 * inverse < flat:
+            default = Reading("as depth", "--prediction-kind depth", error)
+            self._refuse(default, [Reading("as inverse depth", option, inverse)])
+        if 1.5 * inverse < flat:
+            name = self._views.prediction.name
+            return (f"{name} falls where the truth rises; if it is inverse depth, give {option}",)
+        return ()
+
+    def _windows(self, samples: list[Sample]) -> Iterator[Reading]:
+        view = self._views[self._spread[0]]
+        ours, theirs = (h / w for h, w in (view.layers[0][0].stack.shape, view.truth.stack.shape))
+        if abs(ours / theirs - 1) < 1 / _SIDE:
+            return
+        cropped = [Sample(p, _centre(g, ours / theirs)) for p, g in samples]
+        yield Reading(
+            "as the image's centre", "--prediction-window crop", self._rival_error(cropped)
+        )
+        padded = [Sample(_centre(p, theirs / ours), g) for p, g in samples]
+        yield Reading(
+            "as the image with a border", "--prediction-window pad", self._rival_error(padded)
+        )
+
+    def _refuse_text_order(self) -> None:
+        own = [self._sample(view) for view in self._moves]
+        truths = [self._sample(view).truth for view in self._moves.values()]
+        moved = [Sample(p, g) for (p, _), g in zip(own, truths, strict=True) if p.shape == g.shape]
+        option, error = f"--pairing {self._views.paired_by}", _shape_error(own, self._is_inverse)
+        rival = Reading(
+            "in text order (10 before 2)", "--pairing text-order", self._rival_error(moved)
+        )
+        self._refuse(Reading("in the order of the frames' numbers", option, error), [rival])
+
+    def _refuse_millimetres(self, samples: list[Sample]) -> None:
+        ratios = np.concatenate([p / g for p, g in _paired(samples)] or [np.full(1, np.nan)])
+        ratio = float(np.median(ratios))
+        rivals = [Reading("in millimetres", "--prediction-scale 1000", 100 * abs(ratio / 1000 - 1))]
+        if self._settings.truth_scale is None:
+            error = 100 * abs(ratio * 1000 - 1)
+            rivals.append(Reading("against millimetres", "--truth-scale 1000", error))
+        default = Reading("in metres", "--prediction-scale 1", 100 * abs(ratio - 1))
+        self._refuse(default, [rival for rival in rivals if rival.error < 45])
+
+    def _refuse_truth_past_the_clip(self, samples: list[Sample]) -> None:
+        """No prediction could score, and nobody has said that this is meant."""
+        settings = self._settings
+        limit = DEPTH_PROTOCOLS[settings.protocol].get("clip_max")
+        if settings.truth_scale is not None or limit is None or settings.clip_max != limit:
+            return
+        depths = np.concatenate([g[np.isfinite(g)] for _, g in samples])
+        if len(depths) and (middle := np.median(depths)) > limit:
+            raise InputError(
+                self._views.truth.name,
+                f"has depths around {middle:.4g}, but predictions are clipped at {limit:g} m; "
+                "if it is in millimetres, give --truth-scale 1000; if in metres, raise --clip-max",
+            )
+
+
+def _spread(views: list[int]) -> list[int]:
+    places = np.linspace(0, len(views) - 1, min(len(views), _FRAMES))
+    return [views[round(place)] for place in places]
+
+
+def _centre(values: Array, aspect: float) -> Array:
+    """Enlarged to the same size: the middle part, whose shape is `aspect` times as tall."""
+    rows, columns = (
+        (size / 2 + (np.arange(size) + 0.5 - size / 2) * min(share, 1)).astype(int)
+        for size, share in zip(values.shape, (aspect, 1 / aspect), strict=True)
+    )
+    return values[rows][:, columns]
+
+
+def _paired(samples: list[Sample]) -> Iterator[Sample]:
+    for prediction, truth in samples:
+        both = np.isfinite(prediction + truth)
+        if np.count_nonzero(both) >= _FEWEST_PIXELS:
+            yield Sample(prediction[both], truth[both])
+
+
+def _shape_error(samples: list[Sample], is_inverse: bool) -> float:
+    """The relative error in percent, after a rising line has matched the middle and the spread."""
+    errors = []
+    for prediction, truth in _paired(samples):
+        target = 1 / truth if is_inverse else truth
+        (low, middle, high), (true_low, true_middle, true_high) = map(
+            _deciles, (prediction, target)
+        )
+        slope = (true_high - true_low) / (high - low) if high > low else 0.0
+        fitted = true_middle + slope * (prediction - middle)
+        errors.append(np.minimum(np.abs(fitted / target - 1), 1).mean())
+    return 100 * float(np.mean(errors)) if errors else np.nan
+
+
+def _flat_error(samples: list[Sample]) -> float:
+    return _shape_error([Sample(0 * prediction, truth) for prediction, truth in samples], False)
+
+
+def _deciles(values: Array) -> Array:
+    """The first, the fifth and the ninth."""
+    return np.sort(values)[len(values) * np.array([1, 5, 9]) // 10]

@@ -1,0 +1,131 @@
+"""Fitting the frames of one depth sequence to their truth, and summing their errors."""
+
+import os
+import queue
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.lanes import LANES
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.spool import Block, Spool
+from streameval.pictures.previews import error_map, thumbnail_step
+from streameval.protocols.depth import kernels
+from streameval.protocols.depth.fits import Fit, Pixels, fit_pixels
+from streameval.protocols.depth.frames import Views
+from streameval.protocols.depth.reader import FrameReader, depth_range, has_truth, inverts
+from streameval.protocols.depth.rivals import Look
+from streameval.protocols.depth.settings import DepthSettings
+from streameval.results import Preview
+
+_DELTAS = ("delta_1_03", "delta_1_25", "delta_1_25_2", "delta_1_25_3")
+ERRORS = ("abs_rel", "sq_rel", "rmse", *_DELTAS, "log_rmse")  # in the order of their sums
+
+
+class Counts(NamedTuple):
+    known: int  # pixels with truth
+    predicted: int  # those that also have a prediction
+    scored: int
+
+
+class FrameSums(NamedTuple):
+    counts: Counts
+    sums: Array  # for each of `ERRORS`
+    fit: Fit
+
+
+class SequenceScorer:
+    def __init__(self, session: Session, settings: DepthSettings, views: Views, look: Look) -> None:
+        self._session, self._settings, self._views, self._look = session, settings, views, look
+        self._numbers = range(len(views))
+
+    def frames(self) -> list[FrameSums]:
+        whole = self._settings.align_per == "sequence" and self._settings.align != "none"
+        return self._with_one_fit() if whole else self._with_a_fit_each()
+
+    def _with_a_fit_each(self) -> list[FrameSums]:
+        session, spools = self._session, queue.SimpleQueue[Spool]()
+        for waiting in range(min(session.plan.threads, len(self._views)), 0, -1):
+            spools.put(session.spool(share=1 / waiting))
+
+        def score(number: int) -> FrameSums:
+            spool = spools.get()
+            try:
+                spool.clear()
+                pixels, counts = self._pixels(spool, number)
+                return self._errors(pixels, counts, fit_pixels(pixels, self._settings))
+            finally:
+                spools.put(spool)
+
+        session.expect(1)
+        with session.phase("scoring"):
+            return session.each(score, self._numbers, 1)
+
+    def _with_one_fit(self) -> list[FrameSums]:
+        session, spool = self._session, self._session.spool()
+        session.expect(1)
+        with session.phase("reading"):
+            frames = session.each(partial(self._pixels, spool), self._numbers, 0.6)
+        with session.phase("fitting"):
+            blocks = [block for pixels, _ in frames for block in pixels.blocks]
+            fit = fit_pixels(Pixels(session, spool, blocks), self._settings)
+        with session.phase("scoring"):
+            return session.each(lambda frame: self._errors(*frame, fit), frames, 0.4)
+
+    def _pixels(self, spool: Spool, number: int) -> tuple[Pixels, Counts]:
+        settings = self._settings
+        reader = FrameReader(self._views[number], settings)
+        rules = *depth_range(settings), inverts(settings), settings.sparse
+
+        def pair_up(rows: tuple[int, int]) -> tuple[Block, Counts]:
+            band = reader.read(rows)
+            self._look.keep(number, reader.shape, rows[0], band)
+            pairs = np.empty((2, band.truth.size + LANES), np.float32)
+            scored, known = kernels.pair_up(
+                band.prediction.ravel(), band.truth.ravel(), *rules, *pairs
+            )
+            counts = Counts(known, scored - band.gaps, scored)
+            return spool.append(pairs[:, : scored + LANES]), counts
+
+        blocks, counts = zip(*self._session.each(pair_up, reader.bands), strict=True)
+        known, predicted, scored = map(sum, zip(*counts, strict=True))
+        total = Counts(known + reader.truth_outside(), predicted, scored)
+        return Pixels(self._session, spool, list(blocks)), total
+
+    def _aligned(self, values: Array, fit: Fit) -> Array:
+        settings = self._settings
+        low = -np.inf if settings.clip_min is None else settings.clip_min
+        high = settings.clip_max or 1e30
+        least = -np.inf if settings.negative_fit == "near" else 1 / high
+        depths = np.empty_like(values)
+        with np.errstate(over="ignore"):
+            parameters = np.array([fit.scale, fit.shift, least, low, high], np.float32)
+            kernels.align(values, parameters, settings.align == "least-squares-inverse", depths)
+        return depths
+
+    def _errors(self, pixels: Pixels, counts: Counts, fit: Fit) -> FrameSums:
+        def visit(x: Array, g: Array, count: int) -> Array:
+            sums, ratios = np.zeros((len(ERRORS), LANES)), np.empty_like(x)
+            kernels.errors(self._aligned(x, fit), g, count, ratios, sums)
+            logarithms = np.log(ratios[:count], out=ratios[:count])
+            sums[-1, 0] = np.square(logarithms, out=logarithms).sum()
+            return sums
+
+        return FrameSums(counts, np.sum(pixels.each(visit), axis=(0, 2)), fit)
+
+    def preview(self, number: int, fit: Fit) -> Preview:
+        settings, view = self._settings, self._views[number]
+        reader = FrameReader(view, settings)
+        step, parts = thumbnail_step(reader.shape), []
+        for rows in reader.bands:
+            band, grid = reader.read(rows), np.s_[-rows[0] % step :: step, ::step]
+            parts.append(np.stack([band.prediction[grid], band.truth[grid]]))
+        ours, theirs = np.concatenate(parts, axis=1)
+        with np.errstate(all="ignore"):
+            values = 1 / ours if inverts(settings) else ours
+            values[~np.isfinite(values)] = np.nan if settings.sparse else 0
+            error = np.abs(self._aligned(values.ravel(), fit).reshape(theirs.shape) / theirs - 1)
+        caption = f"Relative error of {os.path.basename(view.truth.name)}, 0 to 10 %"
+        return error_map(10 * error, has_truth(theirs, settings), caption)

@@ -1,0 +1,125 @@
+"""From what users pass to the files and arrays of each depth sequence."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
+from streameval.datasets.map_folders import (
+    MODEL_CONFIDENCE,
+    MODEL_DEPTH,
+    confidence_files,
+    depth_files,
+)
+from streameval.datasets.presets import Preset, preset
+from streameval.datasets.true_depth import side_files
+from streameval.errors import UsageError
+from streameval.formats.files import files_in
+from streameval.formats.maps.arrays import stack_of_array
+from streameval.formats.maps.opening import SUFFIXES, open_stack
+from streameval.protocols.depth.settings import DepthSettings
+from streameval.results import is_path, name_of
+
+
+@dataclass(frozen=True)
+class Side:
+    """A prediction, its confidence or the truth: files or arrays, each of one map or more."""
+
+    name: str
+    members: list[Any]
+
+    @property
+    def paths(self) -> list[str]:
+        return [member for member in self.members if isinstance(member, str)]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """One sequence."""
+
+    predictions: list[Side]
+    confidences: list[Side]
+    truth: Side
+
+    def files(self, settings: DepthSettings) -> list[str]:
+        data = preset(settings.dataset, "depth")
+        sides = [*self.predictions, *self.confidences, self.truth]
+        paths = [path for side in sides for path in side.paths]
+        paths += [str(extra) for path in self.truth.paths for extra in side_files(path, data)]
+        return list(dict.fromkeys(paths + settings.files()))
+
+
+def sequences(
+    prediction: Any, truth: Any, confidence: Any, settings: DepthSettings
+) -> tuple[dict[str, Sources], tuple[str, ...]]:
+    """By name, and warnings."""
+    several = isinstance(confidence, list | tuple)
+    predictions = list(prediction) if several and not is_path(prediction) else [prediction]
+    weights = list(confidence) if several else [] if confidence is None else [confidence]
+    if weights and len(weights) != len(predictions):
+        raise UsageError(
+            f"{len(predictions)} predictions need as many confidences, not {len(weights)}"
+        )
+    data = preset(settings.dataset, "depth")
+    places = (*(data.depth or ()), *filter(None, [data.prepared]))
+    finders = (
+        Finder((".npy", ".npz"), partial(_if_it_has_maps, places=MODEL_DEPTH + places)),
+        Finder((), partial(_if_it_has_maps, places=places)),
+    )
+    pairs, warnings = paired_items(predictions[0], truth, *finders, settings.subset, "depth maps")
+
+    def sources(name: str, first: Any, true_source: Any) -> Sources:
+        def item(source: Any) -> Any:
+            return source if name == SINGLE else Path(source, first.name)
+
+        ours = [_side(item(one), "prediction", MODEL_DEPTH + places) for one in predictions]
+        trusted = [
+            _side(item(w), "confidence", MODEL_CONFIDENCE, confidence_files) for w in weights
+        ]
+        theirs = _side(true_source, "truth", places)
+        if settings.frames is None:
+            theirs = _prepared(true_source, data, ours[0], theirs) or theirs
+        return Sources(ours, trusted, theirs)
+
+    return {name: sources(name, *pair) for name, pair in pairs.items()}, warnings
+
+
+def _maps_folder(folder: Path, places: Sequence[str]) -> Path:
+    found = first_match(folder, places)
+    return found if found and found.is_dir() else folder
+
+
+def _if_it_has_maps(folder: Path, places: Sequence[str]) -> Path | None:
+    has_maps = _maps_folder(folder, places) != folder or files_in(folder, SUFFIXES)
+    return folder if has_maps else None
+
+
+def _side(
+    source: Any,
+    role: str,
+    places: Sequence[str],
+    choose: Callable[[Path], list[Path]] = depth_files,
+) -> Side:
+    members: list[Any] = [source]
+    if is_folder(source):
+        source = _maps_folder(Path(source), places)
+        members = choose(source)
+    elif isinstance(source, list | tuple) and all(is_path(s) or np.ndim(s) >= 2 for s in source):
+        members = list(source)
+    return Side(name_of(source, role), [os.fspath(m) if is_path(m) else m for m in members])
+
+
+def _prepared(source: Any, data: Preset, prediction: Side, whole: Side) -> Side | None:
+    """A prepared choice of the sequence's frames, if the prediction has just as many."""
+    if not (data.prepared and is_folder(source) and Path(source, data.prepared).is_dir()):
+        return None
+    chosen, count = _side(Path(source, data.prepared), "truth", ()), len(prediction.members)
+    if count == 1:
+        (only,) = prediction.members
+        count = (open_stack(only) if is_path(only) else stack_of_array(prediction.name, only)).count
+    return chosen if len(chosen.members) == count != len(whole.members) else None

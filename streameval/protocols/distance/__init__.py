@@ -1,0 +1,1 @@
+"""Distances between clouds or meshes, and the benchmarks that are made of them."""

@@ -1,0 +1,20 @@
+"""The options of `multiview`. This module is light, so that `--help` is quick."""
+
+from typing import Annotated, Self
+
+from msgspec import Meta
+
+from streameval.inputs.clouds.settings import CloudSettings, Spacing
+from streameval.inputs.options import NonNegative
+from streameval.settings import about
+
+
+class MultiviewSettings(CloudSettings, frozen=True, kw_only=True):
+    voxel_size: Annotated[Spacing, about("Side of the voxels that scores average over.")] = 0.01
+    beam_start_radius_meters: Annotated[NonNegative, about("A beam's radius at 0 m.")] = 0.001125
+    beam_divergence_halfangle_deg: Annotated[
+        Annotated[float, Meta(ge=0, lt=90)], about("How fast a beam widens.")
+    ] = 0.011
+
+    def completed(self) -> Self:
+        return super().completed().with_defaults(sample_spacing=self.voxel_size / 2)

@@ -1,0 +1,248 @@
+"""Camera pose errors as E3D-Bench reports them: ATE, RPE, and pairwise accuracy."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
+from streameval.datasets.presets import preset
+from streameval.errors import InputError
+from streameval.formats.files import unchanged
+from streameval.formats.poses.opening import SUFFIXES, trajectory_files
+from streameval.formats.poses.trajectory import Trajectory
+from streameval.geometry.transforms import scale_of
+from streameval.inputs.frames.pairing import says_nothing_of
+from streameval.inputs.options import PairBy
+from streameval.inputs.poses.pairing import (
+    PairedPoses,
+    listing_of,
+    paired_poses,
+    read_poses,
+    require_motion,
+)
+from streameval.pictures.previews import trajectories
+from streameval.protocols.pose.errors import FIGURES, PAIRWISE, PoseErrors, pooled_figures
+from streameval.protocols.pose.settings import PoseSettings
+from streameval.results import Metric, Preview, Result, Scores, is_path, mean_scores
+
+# MonST3R's preparation leaves these beside the original, with just the frames that it uses.
+_PREPARED = ("groundtruth_[0-9]*.txt", "pose_[0-9]*.txt")
+
+
+class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
+    """Lengths are in the truth's units. For a folder, `items` has each sequence."""
+
+    METRICS = (
+        Metric("ate_rmse", "ATE"),
+        Metric("rpe_trans_rmse", "RPE-trans"),
+        Metric("rpe_rot_rmse_deg", "RPE-rot (°)"),
+        Metric("rra_15", "RRA@15", True, True),
+        Metric("rta_15", "RTA@15", True, True),
+        Metric("auc_30", "AUC@30", True, True),
+        Metric("coverage", "Coverage", True, True),
+    )
+
+    pairs: int
+    pairing: PairBy | None = None  # how the poses were paired
+    coverage: float | None = None  # None in results of version 1
+    ate_rmse: float | None
+    ate_mean: float | None
+    ate_median: float | None
+    rpe_trans_rmse: float | None
+    rpe_trans_mean: float | None
+    rpe_trans_median: float | None
+    rpe_rot_rmse_deg: float | None
+    rpe_rot_mean_deg: float | None
+    rpe_rot_median_deg: float | None
+    step_error_mean: float | None  # between steps in the world frame
+    heading_error_mean_deg: float | None
+    rra_5: float | None
+    rra_15: float | None
+    rra_30: float | None
+    rta_5: float | None
+    rta_15: float | None
+    rta_30: float | None
+    auc_5: float | None
+    auc_15: float | None
+    auc_30: float | None
+    pairwise_pairs: int
+    scale: float | None = None  # of the alignment, if there is just one
+    alignments: dict[str, list[list[float]]] = {}  # by group
+    settings: PoseSettings
+    items: dict[str, "PoseResult"] = {}
+
+    def scores(self) -> Scores:
+        return {name: getattr(self, name) for name in (*FIGURES, "coverage")}
+
+    def covered(self) -> float:
+        return 1.0 if self.coverage is None else self.coverage
+
+    def penalises_gaps(self) -> bool:
+        return False
+
+    @classmethod
+    def mean(cls, results: Sequence[Self]) -> Scores:
+        """Errors are averaged over sequences; the pairwise shares are pooled over all pairs."""
+        rows = [result.scores() for result in results]
+        pooled = mean_scores(rows, [result.pairwise_pairs or 1 for result in results])
+        return mean_scores(rows) | {name: pooled[name] for name in PAIRWISE}
+
+
+def evaluate_pose(
+    estimate: Any, truth: Any, *, preview: bool = False, **options: Any
+) -> PoseResult:
+    """Score camera poses.
+
+    Each input is a trajectory file, a COLMAP model, a folder with one pose to a file, a folder
+    of those, or an array: (n, 4, 4) camera-to-world, or rows `t x y z qx qy qz qw`. `options` are
+    the fields of `PoseSettings`.
+    """
+    settings = PoseSettings.resolve(options)
+    sequences, warnings = _sequences(estimate, truth, settings)
+    with unchanged(_files_of(sequences, settings)):
+        items = {name: _score(*pair, settings, preview) for name, pair in sequences.items()}
+    if SINGLE in items:
+        return items[SINGLE].announced()
+    means: Any = PoseResult.mean(list(items.values()))
+    return PoseResult(
+        inputs={"estimate": os.fspath(estimate), "truth": os.fspath(truth)},
+        warnings=warnings + tuple(text for item in items.values() for text in item.warnings),
+        pairs=sum(item.pairs for item in items.values()),
+        pairwise_pairs=sum(item.pairwise_pairs for item in items.values()),
+        settings=settings,
+        items=items,
+        **means,
+    ).announced()
+
+
+def files_read(estimate: Any, truth: Any, settings: PoseSettings) -> list[str]:
+    return _files_of(_sequences(estimate, truth, settings)[0], settings)
+
+
+def _files_of(sequences: dict[str, tuple[Any, list[Any]]], settings: PoseSettings) -> list[str]:
+    sources = [source for estimate, truths in sequences.values() for source in (estimate, *truths)]
+    files = [name for source in sources if is_path(source) for name in trajectory_files(source)]
+    return files + settings.files()
+
+
+def _sequences(
+    estimate: Any, truth: Any, settings: PoseSettings
+) -> tuple[dict[str, tuple[Any, list[Any]]], tuple[str, ...]]:
+    """By name: the estimate, and the truth followed by any prepared excerpts of it."""
+
+    def inside(folder: Path) -> Path | None:
+        found = first_match(folder, preset(settings.dataset, "poses").poses or ())
+        return found or estimate_inside(folder) or first_match(folder, _PREPARED)
+
+    def estimate_inside(folder: Path) -> Path | None:
+        return folder if trajectory_files(folder) else None
+
+    def with_excerpts(original: Any) -> list[Any]:
+        if not is_folder(truth) or settings.frames is not None:
+            return [original]
+        # The original is a sequence's folder, or lies in one.
+        is_inside = original.name in ("pose", "groundtruth.txt") and original != Path(truth)
+        folder = original.parent if is_inside else original
+        return [original, *(path for name in _PREPARED for path in sorted(folder.glob(name)))]
+
+    finders = Finder(SUFFIXES, estimate_inside), Finder(SUFFIXES, inside)
+    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "poses")
+    return {name: (pair[0], with_excerpts(pair[1])) for name, pair in pairs.items()}, warnings
+
+
+def _score(source: Any, truths: list[Any], settings: PoseSettings, preview: bool) -> PoseResult:
+    estimate = read_poses(source, "estimate", settings)
+    truth = _grouped(_truth_for(estimate, truths, settings), settings)
+    paired = paired_poses(estimate, truth, settings)
+    warnings, groups = paired.warnings, {}
+    for label, rows, missing in _groups(paired, settings):
+        poses, true_poses = paired.estimate[rows], paired.truth[rows]
+        if len(poses) < 2:
+            where = f" in the group {label}" if label else ""
+            raise InputError(
+                poses.name, f"has only {len(poses)} poses paired with the truth{where}"
+            )
+        if settings.align != "none":
+            warnings += require_motion(poses, true_poses)
+        groups[label] = PoseErrors.of(poses, true_poses, missing, settings)
+    warnings += _shortfalls(paired)
+    errors = list(groups.values())
+    return PoseResult(
+        inputs={"estimate": estimate.name, "truth": truth.name},
+        warnings=tuple(warnings),
+        preview=_preview(errors) if preview else None,
+        pairs=len(paired.truth),
+        pairing=paired.by,
+        coverage=paired.coverage,
+        scale=scale_of(errors[0].matrix) if len(errors) == 1 else None,
+        alignments={label or "all": group.matrix.tolist() for label, group in groups.items()},
+        settings=settings.changed(pairing=paired.by),
+        **pooled_figures(errors),
+    )
+
+
+def _truth_for(estimate: Trajectory, truths: list[Any], settings: PoseSettings) -> Trajectory:
+    """An estimate that only counts its frames belongs to the excerpt that has as many."""
+    original = read_poses(truths[0], "truth", settings)
+    if len(truths) == 1 or len(original) in (0, len(estimate)) or not len(estimate):
+        return original
+    if not says_nothing_of(listing_of(estimate), listing_of(original)):
+        return original
+    excerpts = (read_poses(path, "truth", settings) for path in truths[1:])
+    return next((poses for poses in excerpts if len(poses) == len(estimate)), original)
+
+
+def _shortfalls(paired: PairedPoses) -> Iterator[str]:
+    if paired.coverage < 1:
+        share = math.floor(1000 * paired.coverage) / 10
+        yield f"{paired.estimate.name} has poses for only {share:g} % of the truth"
+    for poses in paired.estimate, paired.truth:
+        if not poses.has_rotations:
+            yield f"{poses.name} has positions alone, so figures that need rotations are undefined"
+
+
+def _preview(groups: list[PoseErrors]) -> Preview:
+    truth, aligned = map(np.vstack, zip(*(group.paths for group in groups), strict=True))
+    return trajectories(truth, aligned, "Aligned trajectory")
+
+
+def _grouped(truth: Trajectory, settings: PoseSettings) -> Trajectory:
+    if not settings.groups:
+        return truth
+    if len(settings.groups) != len(truth):
+        cause = f"has {len(truth)} poses, but groups has {len(settings.groups)} labels"
+        raise InputError(truth.name, cause)
+    return replace(truth, groups=np.array(settings.groups, str))
+
+
+def _groups(
+    paired: PairedPoses, settings: PoseSettings
+) -> Iterator[tuple[str, Array | slice, int]]:
+    """Each group's label and rows, and how many of the frames that were asked for it lacks."""
+    missing = paired.missing if settings.frames is not None else paired.missing[:0]
+    labels, missing_labels = paired.truth.groups, missing.groups
+    if settings.group_by:
+        names = paired.estimate.names if paired.truth.names is None else paired.truth.names
+        if names is None or (len(missing) and missing.names is None):
+            raise InputError(paired.truth.name, "has no image names for group_by; use groups")
+        labels = _matches(settings.group_by, names)
+        missing_labels = _matches(
+            settings.group_by, names[:0] if missing.names is None else missing.names
+        )
+    if labels is None or missing_labels is None:
+        yield "", slice(None), len(missing)
+        return
+    for label in np.union1d(labels, missing_labels).tolist():
+        yield label, labels == label, int(np.count_nonzero(missing_labels == label))
+
+
+def _matches(pattern: str, names: Array) -> Array:
+    found = (re.search(pattern, name) for name in names.tolist())
+    return np.array([match[0] if match else "other" for match in found], str)

@@ -1,0 +1,1 @@
+"""ETH3D's SLAM protocol."""

@@ -1,0 +1,179 @@
+"""Scoring ETH3D SLAM sequences, one or a folder of them. `slam_comparison` has the protocol."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from streameval.aliases import FilePath
+from streameval.datasets.eth3d import interpolation_timespan
+from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items, paths_among
+from streameval.errors import InputError
+from streameval.formats.files import unchanged
+from streameval.formats.outputs import Outputs
+from streameval.formats.poses.opening import SUFFIXES
+from streameval.pictures.previews import trajectories
+from streameval.pictures.trajectories import write_plots
+from streameval.protocols.slam.comparison import DISTANCES, Errors, RelativeError, compare
+from streameval.protocols.slam.sequence import SlamInputs
+from streameval.protocols.slam.settings import SlamSettings
+from streameval.results import Metric, Result, Scores, is_path, name_of
+
+FEW_PAIRS = 50
+LEADERBOARD_NOTE = (
+    "the relative errors differ from the leaderboard's; --official-arithmetic reproduces those"
+)
+
+
+class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
+    """For a folder, `items` has each sequence, and the errors are their means."""
+
+    METRICS = (
+        Metric("se3_ate_rmse", "SE3 ATE (m)"),
+        Metric("sim3_ate_rmse", "Sim3 ATE (m)"),
+        Metric("se3_translation_1m", "SE3 translation at 1 m", True),
+        Metric("sim3_translation_1m", "Sim3 translation at 1 m", True),
+        Metric("se3_rotation_1m", "Rotation at 1 m (°/m)"),
+    )
+
+    images: int  # at which poses were compared
+    coverage: float | None = None  # None in results of version 1
+    se3: Errors
+    sim3: Errors
+    settings: SlamSettings
+    items: dict[str, "SlamResult"] = {}
+
+    def scores(self) -> Scores:
+        scores: Scores = {}
+        for mode, errors in ("se3", self.se3), ("sim3", self.sim3):
+            scores[f"{mode}_ate_rmse"] = errors.ate_rmse
+            for error in errors.relative:
+                scores[f"{mode}_translation_{error.distance:g}m"] = error.translation
+                scores[f"{mode}_rotation_{error.distance:g}m"] = error.rotation_deg_per_m
+        return scores | {"coverage": self.coverage}
+
+    def covered(self) -> float:
+        return 1.0 if self.coverage is None else self.coverage
+
+    def penalises_gaps(self) -> bool:
+        """Every listed image counts, whether or not the estimate has a pose near it."""
+        return "image_list" in self.inputs
+
+
+def evaluate_slam(
+    estimate: Any,
+    truth: Any,
+    image_list: Any = None,
+    *,
+    plots: FilePath | None = None,
+    preview: bool = False,
+    **options: Any,
+) -> SlamResult:
+    """Score a trajectory at the times of a sequence's images.
+
+    Trajectories are files or rows `t x y z qx qy qz qw`; `image_list` is a file or times. `truth`
+    may be a sequence's folder, or a folder of those. `plots` is a folder for charts and PLYs.
+    `options` are the fields of `SlamSettings`.
+    """
+    settings = SlamSettings.resolve(options)
+    sequences, warnings = _sequences(estimate, truth, image_list, settings)
+    files = paths_among(sequences.values())
+    with Outputs(files) as outputs, unchanged(files):
+        items = {
+            name: _score(inputs, settings, outputs, plots and Path(plots, name), preview)
+            for name, inputs in sequences.items()
+        }
+    if SINGLE in items:
+        return items[SINGLE].announced()
+    results = list(items.values())
+    return SlamResult(
+        inputs={"estimate": os.fspath(estimate), "truth": os.fspath(truth)},
+        warnings=warnings + tuple({text: None for item in results for text in item.warnings}),
+        images=sum(item.images for item in results),
+        coverage=sum(item.covered() for item in results) / len(results),
+        se3=_mean_errors(results, "se3"),
+        sim3=_mean_errors(results, "sim3"),
+        settings=settings,
+        items=items,
+    ).announced()
+
+
+def files_read(
+    estimate: Any, truth: Any, settings: SlamSettings, image_list: Any = None
+) -> list[str]:
+    return paths_among(_sequences(estimate, truth, image_list, settings)[0].values())
+
+
+def _score(
+    inputs: tuple[Any, Any, Any],
+    settings: SlamSettings,
+    outputs: Outputs,
+    plots: Any,
+    preview: bool,
+) -> SlamResult:
+    estimate, truth, image_list = inputs
+    sequence = Path(truth).absolute().parent.name if is_path(truth) else ""
+    settings = settings.with_defaults(max_interpolation_timespan=interpolation_timespan(sequence))
+    read = SlamInputs.read(*inputs, settings)
+    read.check(settings)
+    comparisons, warnings = compare(read, settings.official_arithmetic)
+    errors = {mode: comparison.errors() for mode, comparison in comparisons.items()}
+    names = {"estimate": name_of(estimate, "estimate"), "truth": name_of(truth, "truth")}
+    if image_list is None:
+        warnings.append("without an image list, poses are compared at the estimate's own times")
+    else:
+        names["image_list"] = name_of(image_list, "image list")
+    if few := [f"{e.distance:g}" for e in errors["se3"].relative if 0 < e.pairs < FEW_PAIRS]:
+        warnings.append(
+            f"{names['estimate']}: under {FEW_PAIRS} pairs at {', '.join(few)} m, so noisy errors"
+        )
+    if not settings.official_arithmetic:
+        warnings.append(LEADERBOARD_NOTE)
+    if plots:
+        for mode, comparison in comparisons.items():
+            write_plots(outputs, plots, mode, *comparison.paths, comparison.relative)
+    return SlamResult(
+        inputs=names,
+        warnings=tuple(warnings),
+        preview=trajectories(*comparisons["sim3"].paths, "After Sim(3)") if preview else None,
+        images=len(comparisons["se3"].truth),
+        coverage=read.coverage(image_list is not None),
+        se3=errors["se3"],
+        sim3=errors["sim3"],
+        settings=settings,
+    )
+
+
+def _sequences(
+    estimate: Any, truth: Any, image_list: Any, settings: SlamSettings
+) -> tuple[dict[str, tuple[Any, Any, Any]], tuple[str, ...]]:
+    """Estimate, truth and image list by name."""
+
+    def inside(folder: Path) -> Path | None:
+        return first_match(folder, ["groundtruth.txt"])
+
+    def with_images(ours: Any, theirs: Any) -> tuple[Any, Any, Any]:
+        if image_list is not None or not is_path(theirs):
+            return ours, theirs, image_list
+        folder = Path(theirs).parent
+        images = first_match(folder, ["rgb.txt", "depth.txt"])
+        return ours, theirs, images or (folder / "rgb.txt" if os.path.isdir(truth) else None)
+
+    finders = Finder(SUFFIXES), Finder((), inside)
+    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "groundtruth.txt")
+    if image_list is not None and SINGLE not in pairs:
+        raise InputError(truth, "holds several sequences, which cannot share one image list")
+    return {name: with_images(*pair) for name, pair in pairs.items()}, warnings
+
+
+def _mean_errors(results: list[SlamResult], mode: str) -> Errors:
+    means: Any = SlamResult.mean(results)
+    relative = [
+        RelativeError(
+            distance=distance,
+            pairs=sum(getattr(result, mode).relative[position].pairs for result in results),
+            translation=means[f"{mode}_translation_{distance:g}m"],
+            rotation_deg_per_m=means[f"{mode}_rotation_{distance:g}m"],
+        )
+        for position, distance in enumerate(DISTANCES)
+    ]
+    return Errors(ate_rmse=means[f"{mode}_ate_rmse"], scale=None, relative=tuple(relative))

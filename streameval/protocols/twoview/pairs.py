@@ -1,0 +1,103 @@
+"""Finding and reading the disparity maps and masks of stereo pairs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.datasets.eth3d import OCCLUDED, VISIBLE
+from streameval.datasets.folders import (
+    SINGLE,
+    Finder,
+    first_match,
+    paired_items,
+)
+from streameval.errors import InputError
+from streameval.formats.binary import numeric
+from streameval.formats.files import files_in, suffix
+from streameval.formats.maps.arrays import MAP_NAMES, stack_of_array
+from streameval.formats.maps.opening import only_map, open_map, open_stack
+from streameval.formats.maps.png import read_png
+from streameval.protocols.twoview.settings import TwoviewSettings
+from streameval.results import is_path, name_of
+
+_SUFFIXES = (".pfm", ".npy", ".npz", ".png")
+_ARRAY_NAMES = tuple(dict.fromkeys(("disparity", "disp", *MAP_NAMES)))
+_KITTI_SCALE = 256
+
+
+def find_pairs(
+    estimate: Any, truth: Any, mask: Any, settings: TwoviewSettings
+) -> tuple[dict[str, tuple[Any, Any, Any]], tuple[str, ...]]:
+    """Estimate, truth and mask by name."""
+
+    def inside(folder: Path) -> Path | None:
+        return first_match(folder, ["disp0GT.pfm"])
+
+    def estimate_inside(folder: Path) -> Path | None:
+        found = [path for path in files_in(folder, (".pfm", ".npy")) if path != inside(folder)]
+        return found[0] if len(found) == 1 else None
+
+    def mask_of(name: str, theirs: Any) -> Any:
+        if mask is not None:
+            return mask if name == SINGLE else Path(mask, f"{name}.png")
+        return first_match(Path(theirs).parent, ["mask0nocc.png"]) if is_path(theirs) else None
+
+    finders = Finder(_SUFFIXES, estimate_inside), Finder(_SUFFIXES, inside)
+    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "disparity maps")
+    return {name: (*pair, mask_of(name, pair[1])) for name, pair in pairs.items()}, warnings
+
+
+def read_pair(estimate: Any, truth: Any, mask: Any) -> tuple[Array, Array, Array | None]:
+    ours, theirs = read_disparity(estimate, "estimate"), read_disparity(truth, "truth")
+    if not np.isfinite(theirs).any():
+        raise InputError(name_of(truth, "truth"), "has no finite disparity")
+    visibility = None if mask is None else _read_mask(mask)
+    for source, role, values in (estimate, "estimate", ours), (mask, "mask", visibility):
+        if values is not None and values.shape != theirs.shape:
+            sizes = ["×".join(map(str, shape[::-1])) for shape in (values.shape, theirs.shape)]
+            raise InputError(
+                name_of(source, role), f"is {sizes[0]} pixels, but the truth is {sizes[1]}"
+            )
+    if visibility is not None and (visibility == 0).any():
+        # The mask is 0 exactly where the truth has no value.
+        fits = [np.array_equal(np.isfinite(values), visibility > 0) for values in (ours, theirs)]
+        if fits[0] and not fits[1] and np.isfinite(theirs[visibility == 0]).any():
+            raise InputError(
+                name_of(estimate, "estimate"),
+                "fits the mask and the truth does not; are they swapped? The estimate comes first",
+            )
+    return ours, theirs, visibility
+
+
+def read_disparity(source: Any, role: str) -> Array:
+    """float32, and not finite where there is no value."""
+    name = name_of(source, role)
+    stored = only_map(
+        open_stack(source, names=_ARRAY_NAMES) if is_path(source) else stack_of_array(name, source)
+    )
+    if stored.has_points:
+        raise InputError(name, "has three channels; a disparity map has one")
+    values = stored.rows()
+    if is_path(source) and suffix(source) == ".png":
+        if values.itemsize != 2:
+            raise InputError(
+                name, "is an 8-bit PNG, such as a mask; disparity needs 16 bits or a PFM"
+            )
+        return np.where(values > 0, values / np.float32(_KITTI_SCALE), np.float32(np.inf))
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
+
+
+def _read_mask(mask: Any) -> Array:
+    name = name_of(mask, "mask")
+    if is_path(mask):
+        values = read_png(mask) if suffix(mask) != ".npy" else open_map(mask).rows()
+    else:
+        values = numeric(mask, name)
+    if values.dtype == bool:
+        return np.where(values, VISIBLE, OCCLUDED)
+    if values.size and (values.max() > VISIBLE or values.max() not in (0, OCCLUDED, VISIBLE)):
+        raise InputError(name, "is not a mask: expected 255 visible, 128 occluded and 0 no truth")
+    return values
