@@ -11,7 +11,7 @@ from streameval.aliases import Array
 from streameval.compiled.lanes import LANES
 from streameval.engine.beams.index import BeamIndex, directions
 from streameval.engine.beams.kernels import Scanner, near_children, observe_tree, work_arrays
-from streameval.engine.overflowing import SAFE_COORDINATE, Fan, observe_overflowing
+from streameval.engine.beams.overflowing import SAFE_COORDINATE, Fan, observe_overflowing
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.leaves import padded

@@ -6,8 +6,8 @@ from streameval.aliases import Array
 from streameval.compiled.lanes import LANES
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
+from streameval.engine.search.k_nearest import k_nearest
 from streameval.engine.search.leaves import unpack
-from streameval.engine.search.neighbours import neighbours
 from streameval.engine.statistics.sums import exact_sum, rounded_mean
 from streameval.engine.storage.spool import Block
 from streameval.geometry.planes import plane_normals
@@ -33,7 +33,7 @@ class Normals:
 
         def total(number: int) -> int:
             tree = self.forest.tree(number)
-            theirs = np.concatenate([*neighbours(tree, other.forest, 1, other.of)])[: tree.size, 0]
+            theirs = np.concatenate([*k_nearest(tree, other.forest, 1, other.of)])[: tree.size, 0]
             x, y, z = (unpack(self.of(number), tree.size) * theirs).T
             return exact_sum(np.abs(x + y + z))
 
@@ -42,6 +42,6 @@ class Normals:
 
     def _estimate(self, number: int) -> Block:
         forest, k = self.forest, min(NEIGHBOURS, self.forest.count)
-        found = neighbours(forest.tree(number), forest, k, own=number)
+        found = k_nearest(forest.tree(number), forest, k, own=number)
         normals = np.concatenate([plane_normals(points) for points in found])
         return self._spool.append(normals.reshape(-1, LANES, 3).swapaxes(1, 2).reshape(-1))

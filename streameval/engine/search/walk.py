@@ -8,7 +8,7 @@ from typing import Any
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined
 from streameval.compiled.lanes import LANES, Lanes, bits, first_lane, maximum, repeat, smallest
-from streameval.engine.discs import box_and_disc, disc_gaps, footprint
+from streameval.engine.search.discs import box_and_disc, disc_gaps, footprint
 from streameval.engine.search.leaves import Box, Packet
 from streameval.engine.search.tree import DEPTH, Tree, child, children
 

@@ -30,7 +30,7 @@ from streameval.engine.search.walk import (
 _FOUND_AT_ONCE = 1 << 17
 
 
-def neighbours(
+def k_nearest(
     queries: Tree,
     forest: Forest,
     k: int,
