@@ -31,7 +31,7 @@ def command(folder: Path) -> int:
     pair = [f"{here}/methods/balanced/office.ply", f"{here}/scenes/office"]
     print(f"$ streameval multiview {shlex.join(pair)}\n")
     with progress_bar() as progress:
-        result = evaluate_multiview(*pair, progress=progress)
+        result = evaluate_multiview(pair[0], pair[1], progress=progress)
     print_result(result)
 
     print(f"\n$ streameval run {shlex.quote(config.as_posix())}")

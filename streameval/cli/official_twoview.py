@@ -20,7 +20,8 @@ def _parse() -> Namespace:
 
 
 def _evaluate(arguments: Namespace) -> None:
-    from streameval.protocols.twoview.evaluate import Errors, evaluate_twoview
+    from streameval.protocols.twoview.evaluate import evaluate_twoview
+    from streameval.protocols.twoview.result import Errors
 
     result = evaluate_twoview(
         arguments.scored,

@@ -22,7 +22,8 @@ def command(as_json: bool, **arguments: Any) -> None:
 
     MASK defaults to the mask0nocc.png beside the truth.
     """
-    from streameval.protocols.twoview.evaluate import Errors, evaluate_twoview
+    from streameval.protocols.twoview.evaluate import evaluate_twoview
+    from streameval.protocols.twoview.result import Errors
 
     result = evaluate_twoview(**arguments)
     if as_json:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from streameval.aliases import Listed, PathOption
 from streameval.settings import Settings, about
 
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
@@ -12,7 +13,7 @@ Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Dataset = Annotated[str | None, about("A preset for this data set's files, such as kitti.")]
 
 Frames = Annotated[
-    str | tuple[int | float | str, ...] | None,
+    PathOption | Listed[int | float | str] | None,
     about(
         "The true frames that count: a slice such as 30:140 or ::3, a list, or a file of names "
         "or numbers.",

@@ -87,11 +87,11 @@ def _placer(session: Session, given: Input, settings: CloudSettings) -> Callable
     return load(session, given, settings).realigned
 
 
-def _given_matrix(transform: str | tuple[Any, ...]) -> Array:
+def _given_matrix(transform: Any) -> Array:
     name, values = "transform", transform
     if isinstance(transform, str):
         name = transform
-        values = open_npy(name)[:17] if suffix(name) == ".npy" else read_numbers(name)  # type: ignore[assignment]
+        values = open_npy(name)[:17] if suffix(name) == ".npy" else read_numbers(name)
     matrix = affine_matrix(values, name)
     if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
         raise InputError(name, "is singular: it would flatten the reconstruction")
@@ -102,7 +102,7 @@ def _true_cameras(scans: str, settings: CloudSettings) -> str:
     found = settings.truth_cameras or find_calibration(scans)
     if found is None:
         raise InputError(scans or "truth", "has no calibration beside it; give --truth-cameras")
-    return found
+    return str(found)
 
 
 def _fit_cameras(given: Input, truth: Input, settings: CloudSettings) -> tuple[Array, Step]:

@@ -1,18 +1,19 @@
 """The options of the cloud protocols. This module is light, so that `--help` is quick."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 
+from streameval.aliases import Listed, MatrixOption, PathOption
 from streameval.errors import UsageError
 from streameval.inputs.options import Finite, NonNegative
 from streameval.settings import Settings, about
 
 Spacing = Annotated[float, Meta(ge=1e-9, le=1e15)]
-Tolerances = Annotated[tuple[NonNegative, ...], Meta(min_length=1)]
+Tolerances = Annotated[Listed[NonNegative], Meta(min_length=1)]
 Units = Literal["m", "cm", "mm", "in", "ft", "us-ft"]
-Columns = Annotated[tuple[str, ...], Meta(min_length=3)]
-Classes = Annotated[tuple[Annotated[int, Meta(ge=0, le=255)], ...], Meta(min_length=1)]
+Columns = Annotated[Listed[str], Meta(min_length=3)]
+Classes = Annotated[Listed[Annotated[int, Meta(ge=0, le=255)]], Meta(min_length=1)]
 ETH3D_TOLERANCES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 MOST_TOLERANCES = 127  # a point's class and flag share one byte
 
@@ -43,25 +44,26 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
     ] = None
     truth_classes: Annotated[Classes | None, about("The same for the truth.", listed=True)] = None
     transform: Annotated[
-        str | tuple[Any, ...] | None,
+        PathOption | MatrixOption | None,
         about(
             "A 4×4 that takes the reconstruction to the truth's frame.", path=True, per_method=True
         ),
     ] = None
     cameras: Annotated[
-        str | None,
+        PathOption | None,
         about("Align by these camera poses, such as a COLMAP model.", path=True, per_method=True),
     ] = None
     truth_cameras: Annotated[
-        str | None,
+        PathOption | None,
         about("The true poses. [default: the scene's calibration]", path=True, per_method=True),
     ] = None
     icp: Annotated[Literal["rigid", "scale"] | None, about("Refine the alignment by ICP.")] = None
     crop: Annotated[
-        str | None, about("Score only inside this polygon volume.", path=True, per_scene=True)
+        PathOption | None,
+        about("Score only inside this polygon volume.", path=True, per_scene=True),
     ] = None
     crop_box: Annotated[
-        Annotated[tuple[Finite, ...], Meta(min_length=6, max_length=6)] | None,
+        Annotated[Listed[Finite], Meta(min_length=6, max_length=6)] | None,
         about("Score only inside x0,y0,z0,x1,y1,z1.", listed=True, per_scene=True),
     ] = None
     mesh: Annotated[
@@ -92,6 +94,6 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
         ).with_defaults(mesh="sample")
 
 
-def _as_set(classes: tuple[int, ...] | None) -> tuple[int, ...] | None:
+def _as_set(classes: Listed[int] | None) -> Listed[int] | None:
     """So that results compare equal however their classes were typed."""
     return classes and tuple(sorted(set(classes)))

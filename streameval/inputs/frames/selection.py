@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from os import PathLike
 
 import numpy as np
 
-from streameval.aliases import Array
+from streameval.aliases import Array, FilePath
 from streameval.errors import InputError
 from streameval.formats.files import read_text
 from streameval.formats.poses.stamps import in_seconds
@@ -13,7 +14,7 @@ from streameval.inputs.frames.clocks import nearest
 from streameval.inputs.frames.listing import Listing, name_keys, plain_name, stamp_in
 from streameval.settings import as_slice
 
-Selection = str | Sequence[int | float | str]
+Selection = FilePath | Sequence[int | float | str]
 
 
 def selected_rows(truth: Listing, frames: Selection | None, max_time_difference: float) -> Array:
@@ -25,7 +26,11 @@ def selected_rows(truth: Listing, frames: Selection | None, max_time_difference:
         rows = rows[positions]
     else:
         finder = _Finder(truth, max_time_difference)
-        lines = read_text(frames).splitlines() if isinstance(frames, str) else map(str, frames)
+        lines = (
+            read_text(frames).splitlines()
+            if isinstance(frames, str | PathLike)
+            else map(str, frames)
+        )
         found = (row for line in lines for row in finder.rows_in(line))
         rows = np.array(list(dict.fromkeys(found)), np.int64)
     if not len(rows):

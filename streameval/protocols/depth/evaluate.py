@@ -1,14 +1,14 @@
 """Depth errors as E3D-Bench reports them, under robustmvd's, CUT3R's or MiDaS's rules."""
 
 import math
-import os
 from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.aliases import FilePath
+from streameval.aliases import Data, FilePath
+from streameval.calls import takes
 from streameval.datasets.folders import SINGLE, listing
 from streameval.engine.runtime.budget import Memory, make_plan
 from streameval.engine.runtime.session import Session
@@ -31,44 +31,49 @@ _FILE_BYTES, _FRAME_BYTES = 1536, 1024
 _SPARE_BYTES = 8 << 20  # of a thread's share of the budget, which bands leave unused
 
 
-def evaluate_depth(
-    prediction: Any,
-    truth: Any,
-    confidence: Any = None,
-    *,
-    memory: Memory = None,
-    threads: int | None = None,
-    scratch: FilePath | None = None,
-    preview: bool = False,
-    progress: Progress | None = None,
-    **options: Any,
-) -> DepthResult:
+class DepthCall(DepthSettings, frozen=True):
+    prediction: Data
+    truth: Data
+    confidence: Data | None = None
+    memory: Memory = None
+    threads: int | None = None
+    scratch: FilePath | None = None
+    preview: bool = False
+    progress: Progress | None = None
+
+
+@takes(DepthCall)
+def evaluate_depth(call: DepthCall, settings: DepthSettings) -> DepthResult:
     """Score depth maps.
 
     Each input is a map, a stack or list of maps, a folder of them, or a folder of such folders.
     A map is a file, (height, width) depths or (height, width, 3) points in the camera's frame.
     If `confidence` is a list, `prediction` is a list of as many, and their weighted mean is
-    scored. `options` are the fields of `DepthSettings`.
+    scored.
     """
-    settings = DepthSettings.resolve(options)
-    found, warnings = sequences(prediction, truth, confidence, settings)
+    found, warnings = sequences(call.prediction, call.truth, call.confidence, settings)
     files = [path for sources in found.values() for path in sources.files(settings)]
     items, held = {}, _FILE_BYTES * len(files) - _SPARE_BYTES
     make_plan(
-        memory, threads, scratch, max(held, 0)
+        call.memory, call.threads, call.scratch, max(held, 0)
     )  # refuses too many files before they are opened
     with unchanged(files):
         for number, (name, sources) in enumerate(found.items()):
             views = Views(sources, settings)
             held += _FRAME_BYTES * len(views)
-            plan = make_plan(memory, threads, scratch, max(held, 0) + _opening_bytes(views))
-            report = progress and partial(_overall, progress, number, len(found))
+            plan = make_plan(
+                call.memory, call.threads, call.scratch, max(held, 0) + _opening_bytes(views)
+            )
+            report = call.progress and partial(_overall, call.progress, number, len(found))
             with Session(plan, report) as session:
-                result = _score(session, settings, views, preview)
+                result = _score(session, settings, views, call.preview)
             items[name] = replace(result, resources=session.resources())
     if SINGLE in items:
         return items[SINGLE].announced()
-    inputs = {"prediction": name_of(prediction, "prediction"), "truth": os.fspath(truth)}
+    inputs = {
+        "prediction": name_of(call.prediction, "prediction"),
+        "truth": name_of(call.truth, "truth"),
+    }
     return _of_folder(items, inputs, warnings).announced()
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.aliases import FilePath
+from streameval.aliases import Data, FilePath
+from streameval.calls import takes
 from streameval.datasets.tanks_and_temples import TAU
 from streameval.engine.runtime.budget import Memory
-from streameval.engine.runtime.session import Resources, Session
+from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.normals import NORMAL_WORK, Normals
 from streameval.engine.storage.sources import count_finite
@@ -19,76 +20,51 @@ from streameval.errors import UsageError
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.inputs.clouds import alignment as aligning
-from streameval.inputs.clouds.alignment import Alignment
 from streameval.inputs.clouds.column_readings import check_columns
 from streameval.inputs.clouds.pair import CloudPair
-from streameval.inputs.clouds.placing import CloudSummary, Input, plan_reading
+from streameval.inputs.clouds.placing import Input, plan_reading
 from streameval.pictures.error_clouds import FieldFile
 from streameval.pictures.top_view import top_view
 from streameval.protocols.distance.measure import SEARCH_WORK, Distances, Measure
+from streameval.protocols.distance.result import DistanceResult
 from streameval.protocols.distance.settings import DistanceSettings
-from streameval.results import Metric, Progress, Result, harmonic_mean, headline, name_of
+from streameval.results import Progress, harmonic_mean, headline, name_of
 
 
-class DistanceResult(Result, frozen=True, kw_only=True, tag="distance"):
-    METRICS = (
-        Metric("fscore", "F-score", True, True),
-        Metric("precision", "Precision", True, True),
-        Metric("recall", "Recall", True, True),
-        Metric("chamfer", "Chamfer (m)"),
-        Metric("hausdorff", "Hausdorff (m)"),
-        Metric("normal_consistency", "Normal consistency", False, True),
-    )
-
-    tolerances: tuple[float, ...]
-    precision: tuple[float, ...]
-    recall: tuple[float, ...]
-    fscore: tuple[float, ...]
-    reconstruction_to_truth: Distances
-    truth_to_reconstruction: Distances
-    chamfer: float | None  # the mean of the two means
-    hausdorff: float | None
-    normal_consistency: float | None
-    reconstruction: CloudSummary
-    truth: CloudSummary
-    alignment: Alignment | None
-    settings: DistanceSettings
-    resources: Resources
+class DistanceCall(DistanceSettings, frozen=True):
+    reconstruction: Data
+    truth: Data
+    memory: Memory = None
+    threads: int | None = None
+    scratch: FilePath | None = None
+    reconstruction_distances: FilePath | None = None
+    truth_distances: FilePath | None = None
+    preview: bool = False
+    progress: Progress | None = None
 
 
-def evaluate_distance(
-    reconstruction: Any,
-    truth: Any,
-    *,
-    memory: Memory = None,
-    threads: int | None = None,
-    scratch: FilePath | None = None,
-    reconstruction_distances: FilePath | None = None,
-    truth_distances: FilePath | None = None,
-    preview: bool = False,
-    progress: Progress | None = None,
-    **options: Any,
-) -> DistanceResult:
+@takes(DistanceCall)
+def evaluate_distance(call: DistanceCall, settings: DistanceSettings) -> DistanceResult:
     """Measure exact float64 distances between two clouds or meshes, in both directions.
 
-    Each input is a file, (n, 3) points, or a list of `(points, world_from_scan)`. `options` are
-    the fields of `DistanceSettings`. `*_distances` is a PLY, LAS or LAZ file that gets each
-    point's distance. `memory` limits what this call adds to the process.
+    Each input is a file, (n, 3) points, or a list of `(points, world_from_scan)`.
+    `*_distances` is a PLY, LAS or LAZ file that gets each point's distance.
+    `memory` limits what this call adds to the process.
     """
-    settings = _for_scene(DistanceSettings.resolve(options), truth)
-    tolerances = (settings.tau,) if settings.tau else settings.tolerances or ()
-    read = files_read(reconstruction, truth, settings)
+    settings = _for_scene(settings, call.truth)
+    tolerances = (settings.tau,) if settings.tau else tuple(settings.tolerances or ())
+    read = files_read(call.reconstruction, call.truth, settings)
 
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
-        given = Input.open(reconstruction, "reconstruction", settings)
-        true = Input.open(truth, "truth", settings)
-        plan = plan_reading([given, true], memory, threads, scratch)
-        session = stack.enter_context(Session(plan, progress))
-        exports = reconstruction_distances, truth_distances
+        given = Input.open(call.reconstruction, "reconstruction", settings)
+        true = Input.open(call.truth, "truth", settings)
+        plan = plan_reading([given, true], call.memory, call.threads, call.scratch)
+        session = stack.enter_context(Session(plan, call.progress))
+        exports = call.reconstruction_distances, call.truth_distances
         files = [FieldFile(outputs, to, true.place, "distance") if to else None for to in exports]
         pair = CloudPair.load(session, given, true, settings, scans=False)
         ours, theirs, counts = _forests(pair, settings, files)
-        view = top_view(session, theirs.store.sources, counts, tolerances) if preview else None
+        view = top_view(session, theirs.store.sources, counts, tolerances) if call.preview else None
         measure = Measure(session, tolerances, bool(settings.tau), view)
         there, back = measure(0, ours, theirs, files[0]), measure(1, theirs, ours, files[1])
         if settings.normals and ours.count:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array, FilePath
+from streameval.aliases import Array, Data, FilePath
+from streameval.calls import takes
 from streameval.engine.beams.observation import BeamStates, Scan
 from streameval.engine.runtime.budget import Memory
-from streameval.engine.runtime.session import Resources, Session
+from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.nearest import nearest_classes
 from streameval.engine.search.tree import Tree
@@ -22,10 +23,10 @@ from streameval.engine.voxels.states import COUNTS, outcomes
 from streameval.formats.clouds.cloud import Georeference
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
-from streameval.inputs.clouds.alignment import Alignment, files_read
+from streameval.inputs.clouds.alignment import files_read
 from streameval.inputs.clouds.column_readings import check_columns
 from streameval.inputs.clouds.pair import CloudPair
-from streameval.inputs.clouds.placing import CloudSummary, Input, plan_reading
+from streameval.inputs.clouds.placing import Input, plan_reading
 from streameval.inputs.clouds.scans import as_scans, check_stations, scene_origin
 from streameval.pictures.error_clouds import (
     ColourFiles,
@@ -35,81 +36,54 @@ from streameval.pictures.error_clouds import (
     write_points,
 )
 from streameval.pictures.top_view import top_view
+from streameval.protocols.multiview.result import MultiviewResult
 from streameval.protocols.multiview.settings import MultiviewSettings
-from streameval.results import Metric, Progress, Result, harmonic_mean, headline
+from streameval.results import Progress, harmonic_mean, headline
 
-__all__ = ["MultiviewResult", "evaluate_multiview", "files_read"]
+__all__ = ["evaluate_multiview", "files_read"]
 _CAPTION = "Accuracy (left) and completeness (right)"
 _SEARCH_WORK = 4  # of one scan point, in units of sorting a point into its tile
 
 
-class MultiviewResult(Result, frozen=True, kw_only=True, tag="multiview"):
-    """Tuples have one entry per tolerance. The `point_*` scores are not averaged over voxels."""
-
-    METRICS = (
-        Metric("f1", "F1", True, True),
-        Metric("accuracy", "Accuracy", True, True),
-        Metric("completeness", "Completeness", True, True),
-    )
-
-    tolerances: tuple[float, ...]
-    accuracy: tuple[float, ...]
-    completeness: tuple[float, ...]
-    f1: tuple[float, ...]
-    accurate_points: tuple[int, ...]
-    inaccurate_points: tuple[int, ...]
-    unobserved_points: tuple[int, ...]
-    complete_points: tuple[int, ...]
-    point_accuracy: tuple[float, ...]
-    point_completeness: tuple[float, ...]
-    point_f1: tuple[float, ...]
-    reconstruction: CloudSummary
-    truth: CloudSummary
-    scans: tuple[str, ...]
-    origin: tuple[float, ...]  # subtracted from a georeferenced scene
-    alignment: Alignment | None
-    settings: MultiviewSettings
-    resources: Resources
+class MultiviewCall(MultiviewSettings, frozen=True):
+    reconstruction: Data
+    truth: Data
+    memory: Memory = None
+    threads: int | None = None
+    scratch: FilePath | None = None
+    accuracy_cloud: FilePath | None = None
+    completeness_cloud: FilePath | None = None
+    accuracy_classes: FilePath | None = None
+    completeness_classes: FilePath | None = None
+    preview: bool = False
+    progress: Progress | None = None
 
 
-def evaluate_multiview(
-    reconstruction: Any,
-    truth: Any,
-    *,
-    memory: Memory = None,
-    threads: int | None = None,
-    scratch: FilePath | None = None,
-    accuracy_cloud: FilePath | None = None,
-    completeness_cloud: FilePath | None = None,
-    accuracy_classes: FilePath | None = None,
-    completeness_classes: FilePath | None = None,
-    preview: bool = False,
-    progress: Progress | None = None,
-    **options: Any,
-) -> MultiviewResult:
+@takes(MultiviewCall)
+def evaluate_multiview(call: MultiviewCall, settings: MultiviewSettings) -> MultiviewResult:
     """Score a reconstruction against laser scans.
 
     `reconstruction` is a file, or (n, 3) points in the world frame. `truth` is a `.mlp`, a scan
     list, an E57 or PTX file, a scene folder, or a list of `(points, world_from_scan)` with the
-    points in their scanner's frame. `options` are the fields of `MultiviewSettings`.
+    points in their scanner's frame.
 
     `*_cloud` is the prefix of the official colour clouds, and `*_classes` a PLY, LAS or LAZ file
     that gets each point's class. `memory` limits what this call adds to the process.
     """
-    settings = MultiviewSettings.resolve(options)
-    tolerances, read = settings.tolerances or (), files_read(reconstruction, truth, settings)
+    tolerances = tuple(settings.tolerances or ())
+    read = files_read(call.reconstruction, call.truth, settings)
 
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
-        true = Input.open(truth, "truth", settings)
+        true = Input.open(call.truth, "truth", settings)
         check_stations(true)
-        given = Input.open(reconstruction, "reconstruction", settings)
-        plan = plan_reading([given, true], memory, threads, scratch)
-        session = stack.enter_context(Session(plan, progress))
+        given = Input.open(call.reconstruction, "reconstruction", settings)
+        plan = plan_reading([given, true], call.memory, call.threads, call.scratch)
+        session = stack.enter_context(Session(plan, call.progress))
         files = partial(_point_files, outputs, true.place, tolerances)
-        our_files = files(accuracy_cloud, accuracy_classes)
-        their_files = files(completeness_cloud, completeness_classes)
+        our_files = files(call.accuracy_cloud, call.accuracy_classes)
+        their_files = files(call.completeness_cloud, call.completeness_classes)
         pair = CloudPair.load(session, given, true, settings, scans=True)
-        scorer = _Scorer(pair, settings, our_files, their_files, preview)
+        scorer = _Scorer(pair, settings, our_files, their_files, call.preview)
         completeness = scorer.completeness()
         pair.require_truth(completeness.counted[0])
         accuracy = scorer.accuracy()

@@ -1,16 +1,16 @@
 """Camera pose errors as E3D-Bench reports them: ATE, RPE, and pairwise accuracy."""
 
 import math
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array
+from streameval.aliases import Array, Data
+from streameval.calls import takes
 from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
 from streameval.datasets.presets import preset
 from streameval.errors import InputError
@@ -19,7 +19,6 @@ from streameval.formats.poses.opening import SUFFIXES, trajectory_files
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.geometry.transforms import scale_of
 from streameval.inputs.frames.pairing import says_nothing_of
-from streameval.inputs.options import PairBy
 from streameval.inputs.poses.pairing import (
     PairedPoses,
     listing_of,
@@ -28,91 +27,39 @@ from streameval.inputs.poses.pairing import (
     require_motion,
 )
 from streameval.pictures.previews import trajectories
-from streameval.protocols.pose.errors import FIGURES, PAIRWISE, PoseErrors, pooled_figures
+from streameval.protocols.pose.errors import PoseErrors, pooled_figures
+from streameval.protocols.pose.result import PoseResult
 from streameval.protocols.pose.settings import PoseSettings
-from streameval.results import Metric, Preview, Result, Scores, is_path, mean_scores
+from streameval.results import Preview, is_path, name_of
 
 # MonST3R's preparation leaves these beside the original, with just the frames that it uses.
 _PREPARED = ("groundtruth_[0-9]*.txt", "pose_[0-9]*.txt")
 
 
-class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
-    """Lengths are in the truth's units. For a folder, `items` has each sequence."""
-
-    METRICS = (
-        Metric("ate_rmse", "ATE"),
-        Metric("rpe_trans_rmse", "RPE-trans"),
-        Metric("rpe_rot_rmse_deg", "RPE-rot (°)"),
-        Metric("rra_15", "RRA@15", True, True),
-        Metric("rta_15", "RTA@15", True, True),
-        Metric("auc_30", "AUC@30", True, True),
-        Metric("coverage", "Coverage", True, True),
-    )
-
-    pairs: int
-    pairing: PairBy | None = None  # how the poses were paired
-    coverage: float | None = None  # None in results of version 1
-    ate_rmse: float | None
-    ate_mean: float | None
-    ate_median: float | None
-    rpe_trans_rmse: float | None
-    rpe_trans_mean: float | None
-    rpe_trans_median: float | None
-    rpe_rot_rmse_deg: float | None
-    rpe_rot_mean_deg: float | None
-    rpe_rot_median_deg: float | None
-    step_error_mean: float | None  # between steps in the world frame
-    heading_error_mean_deg: float | None
-    rra_5: float | None
-    rra_15: float | None
-    rra_30: float | None
-    rta_5: float | None
-    rta_15: float | None
-    rta_30: float | None
-    auc_5: float | None
-    auc_15: float | None
-    auc_30: float | None
-    pairwise_pairs: int
-    scale: float | None = None  # of the alignment, if there is just one
-    alignments: dict[str, list[list[float]]] = {}  # by group
-    settings: PoseSettings
-    items: dict[str, "PoseResult"] = {}
-
-    def scores(self) -> Scores:
-        return {name: getattr(self, name) for name in (*FIGURES, "coverage")}
-
-    def covered(self) -> float:
-        return 1.0 if self.coverage is None else self.coverage
-
-    def penalises_gaps(self) -> bool:
-        return False
-
-    @classmethod
-    def mean(cls, results: Sequence[Self]) -> Scores:
-        """Errors are averaged over sequences; the pairwise shares are pooled over all pairs."""
-        rows = [result.scores() for result in results]
-        pooled = mean_scores(rows, [result.pairwise_pairs or 1 for result in results])
-        return mean_scores(rows) | {name: pooled[name] for name in PAIRWISE}
+class PoseCall(PoseSettings, frozen=True):
+    estimate: Data
+    truth: Data
+    preview: bool = False
 
 
-def evaluate_pose(
-    estimate: Any, truth: Any, *, preview: bool = False, **options: Any
-) -> PoseResult:
+@takes(PoseCall)
+def evaluate_pose(call: PoseCall, settings: PoseSettings) -> PoseResult:
     """Score camera poses.
 
     Each input is a trajectory file, a COLMAP model, a folder with one pose to a file, a folder
-    of those, or an array: (n, 4, 4) camera-to-world, or rows `t x y z qx qy qz qw`. `options` are
-    the fields of `PoseSettings`.
+    of those, or an array: (n, 4, 4) camera-to-world, or rows `t x y z qx qy qz qw`.
     """
-    settings = PoseSettings.resolve(options)
-    sequences, warnings = _sequences(estimate, truth, settings)
+    sequences, warnings = _sequences(call.estimate, call.truth, settings)
     with unchanged(_files_of(sequences, settings)):
-        items = {name: _score(*pair, settings, preview) for name, pair in sequences.items()}
+        items = {name: _score(*pair, settings, call.preview) for name, pair in sequences.items()}
     if SINGLE in items:
         return items[SINGLE].announced()
     means: Any = PoseResult.mean(list(items.values()))
     return PoseResult(
-        inputs={"estimate": os.fspath(estimate), "truth": os.fspath(truth)},
+        inputs={
+            "estimate": name_of(call.estimate, "estimate"),
+            "truth": name_of(call.truth, "truth"),
+        },
         warnings=warnings + tuple(text for item in items.values() for text in item.warnings),
         pairs=sum(item.pairs for item in items.values()),
         pairwise_pairs=sum(item.pairwise_pairs for item in items.values()),

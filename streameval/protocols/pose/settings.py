@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 
+from streameval.aliases import Listed
 from streameval.datasets.presets import preset
 from streameval.errors import UsageError
 from streameval.inputs.options import (
@@ -20,7 +21,7 @@ class PoseSettings(PairingSettings, frozen=True, kw_only=True):
         str | None, about("Align separately the poses whose names match this regex differently.")
     ] = None
     groups: Annotated[
-        tuple[str | int, ...] | None,
+        Listed[str | int] | None,
         about("The same, by one label for each true pose.", listed=True, per_scene=True),
     ] = None
     pairwise_frames: Annotated[

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from streameval.aliases import FilePath
+from streameval.aliases import Data, FilePath
+from streameval.calls import takes
 from streameval.datasets.eth3d import interpolation_timespan
 from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items, paths_among
 from streameval.errors import InputError
@@ -14,9 +15,10 @@ from streameval.formats.poses.opening import SUFFIXES
 from streameval.pictures.previews import trajectories
 from streameval.pictures.trajectories import write_plots
 from streameval.protocols.slam.comparison import DISTANCES, Errors, RelativeError, compare
+from streameval.protocols.slam.result import SlamResult
 from streameval.protocols.slam.sequence import SlamInputs
 from streameval.protocols.slam.settings import SlamSettings
-from streameval.results import Metric, Result, Scores, is_path, name_of
+from streameval.results import is_path, name_of
 
 FEW_PAIRS = 50
 LEADERBOARD_NOTE = (
@@ -24,69 +26,38 @@ LEADERBOARD_NOTE = (
 )
 
 
-class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
-    """For a folder, `items` has each sequence, and the errors are their means."""
-
-    METRICS = (
-        Metric("se3_ate_rmse", "SE3 ATE (m)"),
-        Metric("sim3_ate_rmse", "Sim3 ATE (m)"),
-        Metric("se3_translation_1m", "SE3 translation at 1 m", True),
-        Metric("sim3_translation_1m", "Sim3 translation at 1 m", True),
-        Metric("se3_rotation_1m", "Rotation at 1 m (°/m)"),
-    )
-
-    images: int  # at which poses were compared
-    coverage: float | None = None  # None in results of version 1
-    se3: Errors
-    sim3: Errors
-    settings: SlamSettings
-    items: dict[str, "SlamResult"] = {}
-
-    def scores(self) -> Scores:
-        scores: Scores = {}
-        for mode, errors in ("se3", self.se3), ("sim3", self.sim3):
-            scores[f"{mode}_ate_rmse"] = errors.ate_rmse
-            for error in errors.relative:
-                scores[f"{mode}_translation_{error.distance:g}m"] = error.translation
-                scores[f"{mode}_rotation_{error.distance:g}m"] = error.rotation_deg_per_m
-        return scores | {"coverage": self.coverage}
-
-    def covered(self) -> float:
-        return 1.0 if self.coverage is None else self.coverage
-
-    def penalises_gaps(self) -> bool:
-        """Every listed image counts, whether or not the estimate has a pose near it."""
-        return "image_list" in self.inputs
+class SlamCall(SlamSettings, frozen=True):
+    estimate: Data
+    truth: Data
+    image_list: Data | None = None
+    plots: FilePath | None = None
+    preview: bool = False
 
 
-def evaluate_slam(
-    estimate: Any,
-    truth: Any,
-    image_list: Any = None,
-    *,
-    plots: FilePath | None = None,
-    preview: bool = False,
-    **options: Any,
-) -> SlamResult:
+@takes(SlamCall)
+def evaluate_slam(call: SlamCall, settings: SlamSettings) -> SlamResult:
     """Score a trajectory at the times of a sequence's images.
 
     Trajectories are files or rows `t x y z qx qy qz qw`; `image_list` is a file or times. `truth`
     may be a sequence's folder, or a folder of those. `plots` is a folder for charts and PLYs.
-    `options` are the fields of `SlamSettings`.
     """
-    settings = SlamSettings.resolve(options)
-    sequences, warnings = _sequences(estimate, truth, image_list, settings)
+    sequences, warnings = _sequences(call.estimate, call.truth, call.image_list, settings)
     files = paths_among(sequences.values())
     with Outputs(files) as outputs, unchanged(files):
         items = {
-            name: _score(inputs, settings, outputs, plots and Path(plots, name), preview)
+            name: _score(
+                inputs, settings, outputs, call.plots and Path(call.plots, name), call.preview
+            )
             for name, inputs in sequences.items()
         }
     if SINGLE in items:
         return items[SINGLE].announced()
     results = list(items.values())
     return SlamResult(
-        inputs={"estimate": os.fspath(estimate), "truth": os.fspath(truth)},
+        inputs={
+            "estimate": name_of(call.estimate, "estimate"),
+            "truth": name_of(call.truth, "truth"),
+        },
         warnings=warnings + tuple({text: None for item in results for text in item.warnings}),
         images=sum(item.images for item in results),
         coverage=sum(item.covered() for item in results) / len(results),

@@ -1,16 +1,16 @@
 """ETH3D's two-view protocol: disparity errors on all and on non-occluded pixels."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from streameval.aliases import Array, FilePath
+from streameval.aliases import Array, Data, FilePath
+from streameval.calls import takes
 from streameval.datasets.eth3d import VISIBLE
 from streameval.datasets.folders import (
     SINGLE,
@@ -23,98 +23,39 @@ from streameval.formats.outputs import Outputs
 from streameval.pictures.disparities import THRESHOLDS, write_pictures
 from streameval.pictures.previews import error_map, thumbnail_step
 from streameval.protocols.twoview.pairs import find_pairs, read_pair
+from streameval.protocols.twoview.result import Errors, TwoviewResult
 from streameval.protocols.twoview.rivals import misreadings
 from streameval.protocols.twoview.settings import TwoviewSettings
-from streameval.results import Metric, Record, Result, Scores, mean_scores, name_of
+from streameval.results import Scores, name_of
 
 _QUANTILES = {"a50": 0.5, "a90": 0.9, "a95": 0.95, "a99": 0.99}
-_LEAST_COVERAGE = {"any": 0, "dense": 1, "90": 0.9, "80": 0.8, "50": 0.5}
 
 
-class Errors(Record, frozen=True, kw_only=True):
-    """Over the pixels that have an estimate; errors are in pixels, and None if there is none."""
-
-    coverage: float
-    bad_0_5: float | None
-    bad_1_0: float | None
-    bad_2_0: float | None
-    bad_4_0: float | None
-    avgerr: float | None
-    rms: float | None
-    a50: float | None
-    a90: float | None
-    a95: float | None
-    a99: float | None
+class TwoviewCall(TwoviewSettings, frozen=True):
+    estimate: Data
+    truth: Data
+    mask: Data | None = None
+    pictures: FilePath | None = None
+    error_pictures: bool = True
+    threads: int | None = None
+    preview: bool = False
 
 
-class TwoviewResult(Result, frozen=True, kw_only=True, tag="twoview"):
-    """`non_occluded` needs a mask. For a folder, `items` has each pair, and these their means."""
-
-    METRICS = (
-        *(
-            Metric(f"non_occluded_{name}", f"Bad {size:g}", True)
-            for name, size in THRESHOLDS.items()
-        ),
-        Metric("non_occluded_avgerr", "Mean error (px)"),
-        Metric("non_occluded_coverage", "Coverage", True, True),
-        Metric("all_bad_1_0", "Bad 1, all pixels", True),
-        Metric("all_avgerr", "Mean error, all pixels (px)"),
-        Metric("all_coverage", "Coverage, all pixels", True, True),
-    )
-
-    non_occluded: Errors | None
-    all: Errors | None
-    settings: TwoviewSettings
-    items: dict[str, "TwoviewResult"] = {}
-
-    def scores(self) -> Scores:
-        return {
-            f"{region}_{name}": getattr(getattr(self, region), name, None)
-            for region in ("non_occluded", "all")
-            for name in Errors.__struct_fields__
-        }
-
-    def covered(self) -> float:
-        """The lesser of the two regions' coverage, since tables rank by either."""
-        regions = filter(None, (self.non_occluded, self.all))
-        return min((region.coverage for region in regions), default=0.0)
-
-    def penalises_gaps(self) -> bool:
-        return False
-
-    def falls_short(self) -> bool:
-        return self.all is None or self.all.coverage < _LEAST_COVERAGE[self.settings.min_coverage]
-
-    @classmethod
-    def mean(cls, results: Sequence[Self]) -> Scores:
-        """Over pairs; as on the site, none unless every pair has the coverage asked for."""
-        means = mean_scores([result.scores() for result in results])
-        return dict.fromkeys(means) if any(map(cls.falls_short, results)) else means
-
-
-def evaluate_twoview(
-    estimate: Any,
-    truth: Any,
-    mask: Any = None,
-    *,
-    pictures: FilePath | None = None,
-    error_pictures: bool = True,
-    threads: int | None = None,
-    preview: bool = False,
-    **options: Any,
-) -> TwoviewResult:
+@takes(TwoviewCall)
+def evaluate_twoview(call: TwoviewCall, settings: TwoviewSettings) -> TwoviewResult:
     """Score a disparity map, or a folder of them.
 
     Maps are PFM, npy, KITTI's 16-bit PNG, or arrays. `mask` is 255 (or True) where both cameras
     see a pixel, and defaults to the `mask0nocc.png` beside the truth. `pictures` is a folder for
-    the official pictures. `options` are the fields of `TwoviewSettings`.
+    the official pictures.
     """
-    settings = TwoviewSettings.resolve(options)
-    pairs, warnings = find_pairs(estimate, truth, mask, settings)
+    pairs, warnings = find_pairs(call.estimate, call.truth, call.mask, settings)
 
     def score(name: str) -> TwoviewResult:
-        draw = partial(write_pictures, outputs, Path(pictures or "", name), error_pictures)
-        return _score(pairs[name], settings, draw if pictures else None, preview)
+        draw = partial(
+            write_pictures, outputs, Path(call.pictures or "", name), call.error_pictures
+        )
+        return _score(pairs[name], settings, draw if call.pictures else None, call.preview)
 
     files = paths_among(pairs.values())
     with Outputs(files) as outputs, unchanged(files):
@@ -122,14 +63,17 @@ def evaluate_twoview(
             return score(SINGLE).announced()
         from streameval.engine.runtime.limits import thread_count
 
-        with closing(Workers(thread_count(threads))) as workers:
+        with closing(Workers(thread_count(call.threads))) as workers:
             items = dict(zip(pairs, workers.each(score, pairs), strict=True))
     warnings += tuple(text for item in items.values() for text in item.warnings)
     if short := [name for name, item in items.items() if item.falls_short()]:
         warnings += (f"there is no mean, because of too little coverage in {listing(short)}",)
     means = TwoviewResult.mean(list(items.values()))
     return TwoviewResult(
-        inputs={"estimate": os.fspath(estimate), "truth": os.fspath(truth)},
+        inputs={
+            "estimate": name_of(call.estimate, "estimate"),
+            "truth": name_of(call.truth, "truth"),
+        },
         warnings=warnings,
         non_occluded=_region(means, "non_occluded"),
         all=_region(means, "all"),

@@ -1,0 +1,38 @@
+"""Public functions whose parameters, every option included, editors and type checkers can see.
+
+A call is a struct that adds the inputs and outputs to a protocol's settings. Its constructor is the
+function's signature, so no option is written out a second time.
+"""
+
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Any, ParamSpec, TypeVar
+
+from msgspec.structs import asdict
+
+from streameval.settings import Settings
+
+Parameters = ParamSpec("Parameters")
+Call = TypeVar("Call", bound=Settings)
+Outcome = TypeVar("Outcome")
+
+
+def takes(
+    call: Callable[Parameters, Call],
+) -> Callable[[Callable[[Call, Any], Outcome]], Callable[Parameters, Outcome]]:
+    """Give a function of a call and its checked settings the parameters of `call`."""
+    kind: Any = call
+    settings_kind = kind.__base__
+    own = set(kind.__struct_fields__) - set(settings_kind.__struct_fields__)
+
+    def decorate(function: Callable[[Call, Any], Outcome]) -> Callable[Parameters, Outcome]:
+        def public(*inputs: Any, **options: Any) -> Outcome:
+            arguments = {name: options.pop(name) for name in own.intersection(options)}
+            settings = settings_kind.resolve(options)
+            return function(kind(*inputs, **arguments, **asdict(settings)), settings)
+
+        # `inspect.signature`, and so `help`, follows `__wrapped__`.
+        update_wrapper(public, function).__wrapped__ = kind
+        return public
+
+    return decorate

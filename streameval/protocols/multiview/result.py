@@ -1,0 +1,36 @@
+"""ETH3D's multi-view scores."""
+
+from streameval.engine.runtime.session import Resources
+from streameval.inputs.clouds.alignment import Alignment
+from streameval.inputs.clouds.placing import CloudSummary
+from streameval.protocols.multiview.settings import MultiviewSettings
+from streameval.results import Metric, Result
+
+
+class MultiviewResult(Result, frozen=True, kw_only=True, tag="multiview"):
+    """Tuples have one entry per tolerance. The `point_*` scores are not averaged over voxels."""
+
+    METRICS = (
+        Metric("f1", "F1", True, True),
+        Metric("accuracy", "Accuracy", True, True),
+        Metric("completeness", "Completeness", True, True),
+    )
+
+    tolerances: tuple[float, ...]
+    accuracy: tuple[float, ...]
+    completeness: tuple[float, ...]
+    f1: tuple[float, ...]
+    accurate_points: tuple[int, ...]
+    inaccurate_points: tuple[int, ...]
+    unobserved_points: tuple[int, ...]
+    complete_points: tuple[int, ...]
+    point_accuracy: tuple[float, ...]
+    point_completeness: tuple[float, ...]
+    point_f1: tuple[float, ...]
+    reconstruction: CloudSummary
+    truth: CloudSummary
+    scans: tuple[str, ...]
+    origin: tuple[float, ...]  # subtracted from a georeferenced scene
+    alignment: Alignment | None
+    settings: MultiviewSettings
+    resources: Resources

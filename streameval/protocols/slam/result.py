@@ -1,0 +1,40 @@
+"""ETH3D's SLAM scores."""
+
+from streameval.protocols.slam.comparison import Errors
+from streameval.protocols.slam.settings import SlamSettings
+from streameval.results import Metric, Result, Scores
+
+
+class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
+    """For a folder, `items` has each sequence, and the errors are their means."""
+
+    METRICS = (
+        Metric("se3_ate_rmse", "SE3 ATE (m)"),
+        Metric("sim3_ate_rmse", "Sim3 ATE (m)"),
+        Metric("se3_translation_1m", "SE3 translation at 1 m", True),
+        Metric("sim3_translation_1m", "Sim3 translation at 1 m", True),
+        Metric("se3_rotation_1m", "Rotation at 1 m (°/m)"),
+    )
+
+    images: int  # at which poses were compared
+    coverage: float | None = None  # None in results of version 1
+    se3: Errors
+    sim3: Errors
+    settings: SlamSettings
+    items: dict[str, "SlamResult"] = {}
+
+    def scores(self) -> Scores:
+        scores: Scores = {}
+        for mode, errors in ("se3", self.se3), ("sim3", self.sim3):
+            scores[f"{mode}_ate_rmse"] = errors.ate_rmse
+            for error in errors.relative:
+                scores[f"{mode}_translation_{error.distance:g}m"] = error.translation
+                scores[f"{mode}_rotation_{error.distance:g}m"] = error.rotation_deg_per_m
+        return scores | {"coverage": self.coverage}
+
+    def covered(self) -> float:
+        return 1.0 if self.coverage is None else self.coverage
+
+    def penalises_gaps(self) -> bool:
+        """Every listed image counts, whether or not the estimate has a pose near it."""
+        return "image_list" in self.inputs
