@@ -1,0 +1,1 @@
+"""Files of posed cameras with their lenses and image sizes."""

@@ -1,0 +1,65 @@
+"""The lenses of a COLMAP model, in text or binary."""
+
+import struct
+from pathlib import Path
+
+from streameval.errors import InputError, blaming
+from streameval.formats.cameras.calibration import Calibration
+from streameval.formats.files import read_bytes, read_text, suffix
+from streameval.geometry.lenses import MODELS, lens_of
+
+_CAMERA = struct.Struct("<IiQQ")  # id, model, width, height
+
+
+def read_calibrations(images: Path, names: list[str]) -> list[Calibration]:
+    path = images.with_name(f"cameras{suffix(images)}")
+    by_id = _binary(path) if suffix(path) == ".bin" else _text(path)
+    ids = _camera_ids(images)
+    for name in names:
+        if ids[name] not in by_id:
+            raise InputError(path, f"has no camera {ids[name]}, which {name} was taken with")
+    return [by_id[ids[name]] for name in names]
+
+
+def _text(path: Path) -> dict[int, Calibration]:
+    by_id = {}
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if words := line.partition("#")[0].replace(",", " ").upper().split():
+            cause = f"line {number} is not a usable CAMERA_ID MODEL WIDTH HEIGHT PARAMS"
+            with blaming(path, cause, ValueError):
+                camera, model, width, height, *parameters = words
+                if int(camera) in by_id:
+                    raise InputError(path, f"lists camera {camera} twice")
+                lens = lens_of(model, list(map(float, parameters)))
+                by_id[int(camera)] = Calibration(lens, (int(height), int(width)))
+    return by_id
+
+
+def _binary(path: Path) -> dict[int, Calibration]:
+    by_id, data, at = {}, read_bytes(path), 8
+    models = dict(enumerate(MODELS))
+    with blaming(path, "is not a usable cameras.bin", struct.error, ValueError):
+        for _ in range(*struct.unpack_from("<Q", data)):
+            camera, number, width, height = _CAMERA.unpack_from(data, at)
+            if number not in models:
+                raise InputError(path, f"has lens model {number}; expected {', '.join(MODELS)}")
+            count = len(MODELS[models[number]][1].split())
+            parameters = struct.unpack_from(f"<{count}d", data, at + _CAMERA.size)
+            by_id[camera] = Calibration(lens_of(models[number], parameters), (height, width))
+            at += _CAMERA.size + 8 * count
+    return by_id
+
+
+def _camera_ids(images: Path) -> dict[str, int]:
+    """By image name, from a file that the pose reader has accepted."""
+    ids = {}
+    with open(images, "rb") as file:
+        if suffix(images) != ".bin":
+            rows = (line.decode("utf-8-sig", "replace").split(maxsplit=9) for line in file)
+            return {row[9].strip(): int(row[8]) for row in rows if row[9:] and row[8].isdecimal()}
+        for _ in range(*struct.unpack("<Q", file.read(8))):
+            (camera,) = struct.unpack("<60xI", file.read(64))
+            name = b"".join(iter(lambda: file.read(1), b"\0"))
+            ids[name.decode(errors="replace")] = camera
+            file.seek(24 * struct.unpack("<Q", file.read(8))[0], 1)
+    return ids
