@@ -10,7 +10,7 @@ from PIL import Image
 from benchmarks import shapes
 from streameval.datasets.eth3d import SPLITS
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
-from streameval.formats.maps.opening import pfm_bytes
+from streameval.formats.maps.pfm import pfm_bytes
 from tests import writers
 
 folder = Path(sys.argv[1])

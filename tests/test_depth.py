@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from streameval import InputError, UsageError, evaluate_depth
-from streameval.formats.maps.opening import pfm_bytes
+from streameval.formats.maps.pfm import pfm_bytes
 from streameval.geometry.resizing import resized_rows
-from streameval.protocols.depth import reader as depth_reader
+from streameval.inputs.maps import reader as depth_reader
 from streameval.protocols.depth.evaluate import DepthResult
 from tests.conftest import assert_refused, run, run_json
 

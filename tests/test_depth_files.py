@@ -10,7 +10,7 @@ import OpenEXR
 import pytest
 
 from streameval import InputError, evaluate_depth
-from streameval.protocols.depth import regrouping as depth_regrouping
+from streameval.inputs.maps import regrouping as depth_regrouping
 from tests.conftest import run, run_json
 from tests.depth_scenes import VIDEO, camera_points, units, world_points, write
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from streameval import InputError, evaluate_twoview
-from streameval.formats.maps.opening import pfm_bytes
+from streameval.formats.maps.pfm import pfm_bytes
 from tests.conftest import assert_refused, run, run_json
 
 INF = np.inf

@@ -23,7 +23,7 @@ from streameval.engine.storage.sources import are_finite, count_finite, runs_of
 from streameval.errors import InputError, UsageError, suggestion
 from streameval.formats.clouds.ply_writer import ply_header, vertex_type
 from streameval.formats.files import suffix
-from streameval.formats.maps.opening import pfm_bytes
+from streameval.formats.maps.pfm import pfm_bytes
 from streameval.formats.outputs import Outputs
 from streameval.inputs.clouds.alignment import load_aligned
 from streameval.inputs.clouds.placing import Crop, Input, load, plan_reading

@@ -32,7 +32,7 @@ def _parse() -> Namespace:
 
 def _evaluate(arguments: Namespace) -> None:
     from streameval.formats.outputs import Outputs
-    from streameval.pictures.trajectories import write_estimate, write_plots
+    from streameval.pictures.slam_plots import write_estimate, write_plots
     from streameval.protocols.slam.comparison import compare
     from streameval.protocols.slam.evaluate import FEW_PAIRS, LEADERBOARD_NOTE
     from streameval.protocols.slam.sequence import NothingToScore, SlamInputs

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from streameval.aliases import FilePath
-from streameval.datasets.folders import listing
 from streameval.errors import InputError, UsageError, suggestion
+from streameval.inputs.items import name_list
 from streameval.protocols.registry import PROTOCOLS
 from streameval.report import notes, ranking
 from streameval.report import result_files as files
@@ -154,7 +154,7 @@ class Leaderboard:
                 result = self.results[method, scene] = files.decoded(path, stored, kind)
                 self.rules[method, scene] = rules_in_effect(result, stored.identities)
         if lacking:
-            self.notes.append(f"{method} has no current result for {listing(lacking)}")
+            self.notes.append(f"{method} has no current result for {name_list(lacking)}")
         for row in self.rows:
             costs = [entries[scene].cost if scene in entries else Cost() for scene in row.scenes]
             seconds, memory = [cost.seconds for cost in costs], [cost.memory for cost in costs]

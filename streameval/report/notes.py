@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from streameval.datasets.folders import listing
+from streameval.inputs.items import name_list
 from streameval.report.ranking import Gap, Standing
 from streameval.results import Result
 
@@ -23,7 +23,7 @@ def why_unranked(method: str, standing: Standing) -> Iterator[str]:
         names = sorted({name for names in standing.other_rules.values() for name in names})
         yield (
             f"{OTHER_RULES} {method} has no rank: it was scored with a different "
-            f"{', '.join(names)} on {listing(list(standing.other_rules))}"
+            f"{', '.join(names)} on {name_list(list(standing.other_rules))}"
         )
     if short := {scene: gap for scene, gap in standing.gaps.items() if gap.disqualifies}:
         limit = max(gap.limit for gap in short.values())
@@ -45,7 +45,7 @@ def warnings_of(results: Mapping[tuple[str, str], Result]) -> Iterator[str]:
         for warning in dict.fromkeys(result.warnings):
             jobs[warning].append(f"{method} on {scene}")
     for warning, names in jobs.items():
-        yield warning if len(names) == len(results) else f"{listing(names, 3)}: {warning}"
+        yield warning if len(names) == len(results) else f"{name_list(names, 3)}: {warning}"
 
 
 def _coverages(gaps: Mapping[str, Gap]) -> str:
@@ -54,4 +54,4 @@ def _coverages(gaps: Mapping[str, Gap]) -> str:
     for scene, gap in sorted(gaps.items(), key=lambda item: item[1].coverage):
         percent = math.floor(1000 * gap.coverage + 1e-9) / 10
         parts.append(f"{'at most ' * gap.is_bound}{percent:g} % on {scene}")
-    return listing(parts)
+    return name_list(parts)

@@ -8,8 +8,16 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming
-from streameval.formats.binary import ColumnFile, RowFile, npz_member, npz_sizes, numeric, open_npz
-from streameval.formats.maps.stack import Map, Stack
+from streameval.formats.binary import (
+    ColumnFile,
+    RowFile,
+    npz_member,
+    npz_sizes,
+    numeric,
+    open_npy,
+    open_npz,
+)
+from streameval.formats.maps.stack import Hints, Map, Stack
 
 _DEPTHS = ("depth", "depths", "depth_z", "depth_map", "depth_maps")
 _CAMERA_POINTS = ("local_points", "pts3d_cam", "pts3d_in_self_view")
@@ -58,8 +66,12 @@ def stack_of_array(name: str, values: Any, cameras: Array | None = None) -> Stac
     return Stack(name, values.shape[1:3], Planes(name, values, cameras), len(values), held)
 
 
-def stack_of_archive(path: str, names: tuple[str, ...]) -> Stack:
-    member, _ = npz_member(path, names)
+def open_npy_maps(path: str, _: Hints) -> Stack:
+    return stack_of_array(path, open_npy(path))
+
+
+def open_npz_maps(path: str, hints: Hints) -> Stack:
+    member, _ = npz_member(path, hints.names)
     values = open_npz(path, member)
     has_points = member in _WORLD_POINTS and values.shape[-1] == 3
     stack = stack_of_array(path, values, _cameras(path) if has_points else None)

@@ -8,10 +8,10 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming, needing
 from streameval.formats.files import read_bytes
-from streameval.formats.maps.stack import Map, Stack
+from streameval.formats.maps.stack import Hints, Map, Stack
 
 
-def open_exr(path: str) -> Stack:
+def open_exr(path: str, _: Hints) -> Stack:
     with blaming(path, "not a readable EXR file", Exception):
         headers = [part.header for part in _file(path, header_only=True).parts]
         held = sum(_pixels(header) * (len(header["channels"]) + 1) * 4 for header in headers)

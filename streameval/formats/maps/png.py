@@ -10,11 +10,17 @@ import numpy as np
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError, blaming
 from streameval.formats.files import file_size
+from streameval.formats.maps.stack import Hints, Map, Stack
 
 MOST_PIXELS = 64_000_000
 _GREY_MODES = ("I;16", "L")
 # Of several 16-bit channels, Pillow keeps the high bytes. Decoded as these, they give the low ones.
 _LOW_BYTES = {"RGB;16B": "RGB;16L", "RGBA;16B": "RGBA;16L", "LA;16B": "RGBA"}
+
+
+def open_png(path: str, _: Hints) -> Stack:
+    shape, held = png_size(path)
+    return Stack(path, shape, lambda _: Map(path, read_png(path)), opening_bytes=held)
 
 
 def png_size(path: FilePath) -> tuple[tuple[int, int], int]:

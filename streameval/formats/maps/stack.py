@@ -63,6 +63,18 @@ class Stack:
     opening_bytes: int = 0  # what an open map holds
     is_inverse: bool = False  # the file says that it holds disparity
 
+    @classmethod
+    def of(cls, on_disk: Map) -> "Stack":
+        """A single map that holds no memory while it is open."""
+        return cls(on_disk.name, on_disk.shape, lambda _: on_disk)
+
+
+class Hints(NamedTuple):
+    """What some formats cannot say themselves."""
+
+    raw_shape: tuple[int, int] | None  # of a file without a header
+    names: tuple[str, ...]  # to look for in an archive
+
 
 class Frame(NamedTuple):
     """A map that is not open yet."""

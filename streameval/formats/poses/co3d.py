@@ -26,7 +26,7 @@ class _Viewpoint(msgspec.Struct):
     T: _Triple
 
 
-class Frame(msgspec.Struct):
+class Annotation(msgspec.Struct):
     sequence_name: str
     frame_number: int
     image: _File
@@ -38,7 +38,7 @@ def annotations_of(sequence: Path) -> Path:
     return sequence.absolute().parent / ANNOTATIONS
 
 
-def sequence_frames(sequence: Path) -> list[Frame]:
+def sequence_frames(sequence: Path) -> list[Annotation]:
     path = annotations_of(sequence)
     with blaming(path):
         frames = _by_sequence(path, os.stat(path).st_mtime_ns).get(sequence.absolute().name)
@@ -48,10 +48,10 @@ def sequence_frames(sequence: Path) -> list[Frame]:
 
 
 @lru_cache(1)
-def _by_sequence(path: Path, _modified: int) -> dict[str, list[Frame]]:
+def _by_sequence(path: Path, _modified: int) -> dict[str, list[Annotation]]:
     with blaming(path, "not CO3D's annotations", Exception):
-        frames = msgspec.json.decode(gzip.decompress(path.read_bytes()), type=list[Frame])
-    sequences: dict[str, list[Frame]] = {}
+        frames = msgspec.json.decode(gzip.decompress(path.read_bytes()), type=list[Annotation])
+    sequences: dict[str, list[Annotation]] = {}
     for frame in sorted(frames, key=lambda frame: frame.frame_number):
         sequences.setdefault(frame.sequence_name, []).append(frame)
     return sequences

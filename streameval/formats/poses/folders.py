@@ -13,10 +13,10 @@ from streameval.formats.binary import numeric, open_npy
 from streameval.formats.files import files_in, read_bytes, read_json, read_text, suffix
 from streameval.formats.poses.arrays import read_npz_poses
 from streameval.formats.poses.trajectory import Trajectory
+from streameval.formats.signatures import SINTEL_TAG
 from streameval.formats.text.table import read_numbers
 from streameval.geometry.rotations import about_axis
 
-SINTEL_TAG = np.float32(202021.25).astype("<f4").tobytes()
 _NOT_POSES = re.compile(r"intrinsic|calib|^pair\.txt$|^k\.(txt|npy)$", re.I)
 
 

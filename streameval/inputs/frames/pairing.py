@@ -9,7 +9,7 @@ from streameval.aliases import Array
 from streameval.errors import InputError
 from streameval.inputs.frames import clocks
 from streameval.inputs.frames.listing import Listing, name_keys
-from streameval.inputs.frames.selection import Selection, selected_rows
+from streameval.inputs.frames.selection import ChosenFrames, selected_rows
 from streameval.inputs.options import PairBy
 
 Rows = tuple[Array, Array]  # of the estimate, and of the truth
@@ -33,7 +33,7 @@ class Pairing:
 def pair_frames(
     estimate: Listing,
     truth: Listing,
-    frames: Selection | None = None,
+    frames: ChosenFrames | None = None,
     by: PairBy | None = None,
     *,
     max_time_difference: float = 0.02,

@@ -14,10 +14,10 @@ from streameval.inputs.frames.clocks import nearest
 from streameval.inputs.frames.listing import Listing, name_keys, plain_name, stamp_in
 from streameval.settings import as_slice
 
-Selection = FilePath | Sequence[int | float | str]
+ChosenFrames = FilePath | Sequence[int | float | str]
 
 
-def selected_rows(truth: Listing, frames: Selection | None, max_time_difference: float) -> Array:
+def selected_rows(truth: Listing, frames: ChosenFrames | None, max_time_difference: float) -> Array:
     """In the order asked for. A slice counts positions; a list has names, numbers or times."""
     rows = np.arange(truth.count)
     if frames is None:

@@ -9,19 +9,19 @@ from msgspec.structs import replace
 
 from streameval.aliases import Data, FilePath
 from streameval.calls import takes
-from streameval.datasets.folders import SINGLE, listing
 from streameval.engine.runtime.budget import Memory, make_plan
 from streameval.engine.runtime.session import Session
 from streameval.errors import InputError
 from streameval.formats.files import unchanged
-from streameval.protocols.depth.frames import Views
-from streameval.protocols.depth.reader import long_side_bytes
-from streameval.protocols.depth.regrouping import regrouped
+from streameval.inputs.items import SINGLE, name_list
+from streameval.inputs.maps.pairing import PairedFrames
+from streameval.inputs.maps.reader import frame_bytes
+from streameval.inputs.maps.regrouping import regrouped
+from streameval.inputs.maps.rivals import RivalCheck
+from streameval.inputs.maps.sequences import find_sequences
 from streameval.protocols.depth.result import DepthResult, FrameErrors
-from streameval.protocols.depth.rivals import Look
 from streameval.protocols.depth.sequence import ERRORS, Counts, FrameSums, SequenceScorer
-from streameval.protocols.depth.settings import DepthSettings
-from streameval.protocols.depth.sources import sequences
+from streameval.protocols.depth.settings import DEPTH_PROTOCOLS, DepthSettings
 from streameval.results import Progress, Scores, name_of
 
 __all__ = ["DepthResult", "evaluate_depth", "files_read"]
@@ -51,7 +51,7 @@ def evaluate_depth(call: DepthCall, settings: DepthSettings) -> DepthResult:
     If `confidence` is a list, `prediction` is a list of as many, and their weighted mean is
     scored.
     """
-    found, warnings = sequences(call.prediction, call.truth, call.confidence, settings)
+    found, warnings = find_sequences(call.prediction, call.truth, call.confidence, settings)
     files = [path for sources in found.values() for path in sources.files(settings)]
     items, held = {}, _FILE_BYTES * len(files) - _SPARE_BYTES
     make_plan(
@@ -59,14 +59,14 @@ def evaluate_depth(call: DepthCall, settings: DepthSettings) -> DepthResult:
     )  # refuses too many files before they are opened
     with unchanged(files):
         for number, (name, sources) in enumerate(found.items()):
-            views = Views(sources, settings)
-            held += _FRAME_BYTES * len(views)
+            pairs = PairedFrames(sources, settings)
+            held += _FRAME_BYTES * len(pairs)
             plan = make_plan(
-                call.memory, call.threads, call.scratch, max(held, 0) + _opening_bytes(views)
+                call.memory, call.threads, call.scratch, max(held, 0) + frame_bytes(pairs)
             )
             report = call.progress and partial(_overall, call.progress, number, len(found))
             with Session(plan, report) as session:
-                result = _score(session, settings, views, call.preview)
+                result = _score(session, settings, pairs, call.preview)
             items[name] = replace(result, resources=session.resources())
     if SINGLE in items:
         return items[SINGLE].announced()
@@ -80,7 +80,7 @@ def evaluate_depth(call: DepthCall, settings: DepthSettings) -> DepthResult:
 def files_read(
     prediction: Any, truth: Any, settings: DepthSettings, confidence: Any = None
 ) -> list[str]:
-    found = sequences(prediction, truth, confidence, settings)[0].values()
+    found = find_sequences(prediction, truth, confidence, settings)[0].values()
     return [name for sources in found for name in sources.files(settings)]
 
 
@@ -88,32 +88,28 @@ def _overall(progress: Progress, number: int, count: int, phase: str, share: flo
     progress(phase, (number + share) / count)
 
 
-def _opening_bytes(views: Views) -> int:
-    """The most that one frame takes besides its bands."""
-    sides = [side.stacks for side in views.sides()]
-    shapes = [max((stack.shape for stack in stacks), key=max) for stacks in sides]
-    held = sum(max(stack.opening_bytes for stack in stacks) for stacks in sides)
-    return held + long_side_bytes(shapes)
-
-
-def _score(session: Session, given: DepthSettings, views: Views, preview: bool) -> DepthResult:
-    stated = "inverse-depth" if views.prediction.stacks[0].is_inverse else "depth"
-    settings = given.with_defaults(prediction_kind=stated)
-    look = Look(views, given, settings.prediction_kind == "inverse-depth")
-    views.replace_stacks(partial(regrouped, session=session))
-    scorer = SequenceScorer(session, settings, views, look)
+def _score(
+    session: Session, stated: DepthSettings, pairs: PairedFrames, preview: bool
+) -> DepthResult:
+    kind = "inverse-depth" if pairs.prediction.stacks[0].is_inverse else "depth"
+    settings = stated.with_defaults(prediction_kind=kind)
+    rivals = RivalCheck(pairs, stated, settings.prediction_kind == "inverse-depth")
+    pairs.replace_stacks(partial(regrouped, session=session))
+    scorer = SequenceScorer(session, settings, pairs, rivals)
     frames = scorer.frames()
     total = Counts(*map(sum, zip(*(frame.counts for frame in frames), strict=True)))
     if not total.known:
-        raise InputError(views.truth.name, "has no depth in the range that is scored")
-    warnings = look.refuse_rivals() + _gap_warnings(views, frames, total)
+        raise InputError(pairs.truth.name, "has no depth in the range that is scored")
+    _refuse_truth_past_the_clip(pairs.truth.name, rivals.typical_truth(), settings)
+    warnings = rivals.refuse_rivals(is_metric=settings.align == "none")
+    warnings += _gap_warnings(pairs, frames, total)
     scored = [frame for frame in frames if frame.counts.scored]
     means: Any = _figures(sum(frame.sums for frame in frames), total.scored)
     if scored and settings.average == "frames":
         means = _mean_of_frames(scored)
     fullest = max(range(len(frames)), key=lambda number: frames[number].counts.known)
     return DepthResult(
-        inputs={"prediction": views.prediction.name, "truth": views.truth.name},
+        inputs={"prediction": pairs.prediction.name, "truth": pairs.truth.name},
         warnings=warnings,
         preview=scorer.preview(fullest, frames[fullest].fit) if preview else None,
         coverage=total.predicted / total.known,
@@ -122,22 +118,35 @@ def _score(session: Session, given: DepthSettings, views: Views, preview: bool) 
         scored_pixels=total.scored,
         scored_frames=len(scored),
         paired_frames=len(frames),
-        pairing=views.paired_by,
+        pairing=pairs.paired_by,
         settings=settings,
-        frames=tuple(_frame_errors(views[n].truth.name, frame) for n, frame in enumerate(frames)),
+        frames=tuple(_frame_errors(pairs[n].truth.name, frame) for n, frame in enumerate(frames)),
         **means,
     )
 
 
-def _gap_warnings(views: Views, frames: list[FrameSums], total: Counts) -> tuple[str, ...]:
+def _refuse_truth_past_the_clip(name: str, typical: float, settings: DepthSettings) -> None:
+    """No prediction could score, and nobody has said that this is meant."""
+    limit = DEPTH_PROTOCOLS[settings.protocol].get("clip_max")
+    if settings.truth_scale is not None or limit is None or settings.clip_max != limit:
+        return
+    if typical > limit:
+        raise InputError(
+            name,
+            f"has depths around {typical:.4g}, but predictions are clipped at {limit:g} m; "
+            "if it is in millimetres, give --truth-scale 1000; if in metres, raise --clip-max",
+        )
+
+
+def _gap_warnings(pairs: PairedFrames, frames: list[FrameSums], total: Counts) -> tuple[str, ...]:
     empty = [
         n for n, frame in enumerate(frames) if frame.counts.known and not frame.counts.predicted
     ]
-    names = [views[number].layers[0][0].name for number in empty]
-    warnings = [f"no prediction where there is truth in {listing(names)}"] * bool(names)
+    names = [pairs[number].layers[0].prediction.name for number in empty]
+    warnings = [f"no prediction where there is truth in {name_list(names)}"] * bool(names)
     if gaps := total.scored - total.predicted:
         warnings.append(
-            f"{views.prediction.name}: {gaps:,} of {total.scored:,} pixels have no prediction and "
+            f"{pairs.prediction.name}: {gaps:,} of {total.scored:,} pixels have no prediction and "
             "are scored as 0; --sparse leaves them out"
         )
     return tuple(warnings)

@@ -48,14 +48,14 @@ class Pixels:
 
 
 @dataclass(frozen=True, slots=True)
-class Fit:
+class DepthFit:
     scale: float = 1.0
     shift: float = 0.0
 
 
-def fit_pixels(pixels: Pixels, settings: DepthSettings) -> Fit:
+def fit_pixels(pixels: Pixels, settings: DepthSettings) -> DepthFit:
     if settings.align == "none" or not pixels.count:
-        return Fit()
+        return DepthFit()
     if settings.align == "median":
         return _median_ratio(pixels, lower=settings.middle == "lower")
     if settings.align == "scale":
@@ -66,7 +66,7 @@ def fit_pixels(pixels: Pixels, settings: DepthSettings) -> Fit:
     return line
 
 
-def _median_ratio(pixels: Pixels, lower: bool) -> Fit:
+def _median_ratio(pixels: Pixels, lower: bool) -> DepthFit:
     """Of two middle values, CUT3R takes the lower, and robustmvd their mean."""
     ranks = [(pixels.count - 1) // 2, (pixels.count - lower) // 2]
 
@@ -76,37 +76,37 @@ def _median_ratio(pixels: Pixels, lower: bool) -> Fit:
 
         return np.float32(np.mean(select(sweep, np.float32, ranks)))
 
-    ours, theirs = median(0), median(1)
-    return Fit(float(theirs) / float(ours)) if ours else Fit()
+    prediction, truth = median(0), median(1)
+    return DepthFit(float(truth) / float(prediction)) if prediction else DepthFit()
 
 
-def _robust_scale(pixels: Pixels, steps: float) -> Fit:
+def _robust_scale(pixels: Pixels, steps: float) -> DepthFit:
     """CUT3R's `scale`: ten rounds of reweighting, from the ratio of the means."""
-    ours, theirs, *_ = pixels.totals(kernels.moments, False, 0.0)
-    mean = float(np.float32(ours / pixels.count))
-    scale = theirs / pixels.count / mean if mean else 1.0
+    prediction_sum, truth_sum, *_ = pixels.totals(kernels.moments, False, 0.0)
+    mean = float(np.float32(prediction_sum / pixels.count))
+    scale = truth_sum / pixels.count / mean if mean else 1.0
     for _ in range(_REWEIGHTINGS):
         above, below, *_ = pixels.totals(kernels.reweighted, scale, float(steps))
         scale = above / below if below else scale
-    return Fit(max(scale, 1e-3))
+    return DepthFit(max(scale, 1e-3))
 
 
-def _least_squares(pixels: Pixels, inverse: bool) -> tuple[Fit, float, float]:
+def _least_squares(pixels: Pixels, inverse: bool) -> tuple[DepthFit, float, float]:
     """The fit, and the prediction's mean and mean absolute deviation."""
     count = pixels.count
     centre = pixels.totals(kernels.moments, inverse, 0.0)[0] / count
     x, y, xx, xy, deviation, _ = pixels.totals(kernels.moments, inverse, centre)
     xx, xy = xx - x * x / count, xy - x * y / count
     if inverse and not deviation and not centre:  # no prediction at all: the originals fit nothing
-        return Fit(0.0, 0.0), centre, 0.0
+        return DepthFit(0.0, 0.0), centre, 0.0
     if xx <= 1e-18 * count * centre * centre:  # a constant prediction
-        return Fit(0.0, y / count), centre, 0.0
+        return DepthFit(0.0, y / count), centre, 0.0
     scale = xy / xx
     shift = (y - scale * x) / count - scale * centre
-    return Fit(scale, shift), centre, deviation / count
+    return DepthFit(scale, shift), centre, deviation / count
 
 
-def _least_absolute(pixels: Pixels, start: Fit, centre: float, spread: float) -> Fit:
+def _least_absolute(pixels: Pixels, start: DepthFit, centre: float, spread: float) -> DepthFit:
     """The true L1 optimum, by cutting planes: each slope rules out half of what is left.
 
     A candidate (u, v) changes the start by `u · (x - centre) / spread + v`.
@@ -132,7 +132,7 @@ def _least_absolute(pixels: Pixels, start: Fit, centre: float, spread: float) ->
         if -min(heights) <= 1e-14 * loss + 1e-300:
             break
         corners = _below(corners, heights)
-    return Fit(*line(*best[1:]))
+    return DepthFit(*line(*best[1:]))
 
 
 def _centroid(corners: list[_Corner]) -> _Corner:

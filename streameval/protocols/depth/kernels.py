@@ -4,7 +4,7 @@ Both arrays have room for a whole vector past `count`. Each function fills `sums
 sums to a row.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,12 +110,20 @@ def absolute_error(x: Array, g: Array, count: int, scale: float, shift: float, s
     store(sums[2], 0, by_shift)
 
 
+class ClippedFit(NamedTuple):
+    scale: np.float32
+    shift: np.float32
+    least_inverse: np.float32  # a fitted inverse depth is raised to this
+    nearest: np.float32
+    farthest: np.float32
+
+
 @kernel
-def align(x: Array, fit: Array, inverse: bool, depths: Array) -> None:
-    """In float32, as robustmvd does. `fit` is scale, shift, least value, and the depth's limits."""
-    scale, shift, least, low, high = fit[0], fit[1], fit[2], fit[3], fit[4]
+def align(x: Array, fit: ClippedFit, inverse: bool, depths: Array) -> None:
+    """In float32, as robustmvd does."""
+    least, low, high = fit.least_inverse, fit.nearest, fit.farthest
     for pixel in range(len(x)):
-        value = scale * x[pixel] + shift
+        value = fit.scale * x[pixel] + fit.shift
         if inverse:
             value = least if value < least else value
             value = np.float32(1) / value if value else value

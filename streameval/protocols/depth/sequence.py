@@ -11,12 +11,12 @@ from streameval.aliases import Array
 from streameval.compiled.lanes import LANES
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.spool import Block, Spool
+from streameval.inputs.maps.pairing import PairedFrames
+from streameval.inputs.maps.reader import FrameReader, depth_range, has_truth, inverts
+from streameval.inputs.maps.rivals import RivalCheck
 from streameval.pictures.previews import error_map, thumbnail_step
 from streameval.protocols.depth import kernels
-from streameval.protocols.depth.fits import Fit, Pixels, fit_pixels
-from streameval.protocols.depth.frames import Views
-from streameval.protocols.depth.reader import FrameReader, depth_range, has_truth, inverts
-from streameval.protocols.depth.rivals import Look
+from streameval.protocols.depth.fits import DepthFit, Pixels, fit_pixels
 from streameval.protocols.depth.settings import DepthSettings
 from streameval.results import Preview
 
@@ -33,13 +33,15 @@ class Counts(NamedTuple):
 class FrameSums(NamedTuple):
     counts: Counts
     sums: Array  # for each of `ERRORS`
-    fit: Fit
+    fit: DepthFit
 
 
 class SequenceScorer:
-    def __init__(self, session: Session, settings: DepthSettings, views: Views, look: Look) -> None:
-        self._session, self._settings, self._views, self._look = session, settings, views, look
-        self._numbers = range(len(views))
+    def __init__(
+        self, session: Session, settings: DepthSettings, pairs: PairedFrames, rivals: RivalCheck
+    ) -> None:
+        self._session, self._settings, self._pairs, self._rivals = session, settings, pairs, rivals
+        self._numbers = range(len(pairs))
 
     def frames(self) -> list[FrameSums]:
         whole = self._settings.align_per == "sequence" and self._settings.align != "none"
@@ -47,7 +49,7 @@ class SequenceScorer:
 
     def _with_a_fit_each(self) -> list[FrameSums]:
         session, spools = self._session, queue.SimpleQueue[Spool]()
-        for waiting in range(min(session.plan.threads, len(self._views)), 0, -1):
+        for waiting in range(min(session.plan.threads, len(self._pairs)), 0, -1):
             spools.put(session.spool(share=1 / waiting))
 
         def score(number: int) -> FrameSums:
@@ -76,36 +78,36 @@ class SequenceScorer:
 
     def _pixels(self, spool: Spool, number: int) -> tuple[Pixels, Counts]:
         settings = self._settings
-        reader = FrameReader(self._views[number], settings)
+        reader = FrameReader(self._pairs[number], settings)
         rules = *depth_range(settings), inverts(settings), settings.sparse
 
         def pair_up(rows: tuple[int, int]) -> tuple[Block, Counts]:
             band = reader.read(rows)
-            self._look.keep(number, reader.shape, rows[0], band)
-            pairs = np.empty((2, band.truth.size + LANES), np.float32)
+            self._rivals.keep(number, reader.shape, rows[0], band)
+            values = np.empty((2, band.truth.size + LANES), np.float32)
             scored, known = kernels.pair_up(
-                band.prediction.ravel(), band.truth.ravel(), *rules, *pairs
+                band.prediction.ravel(), band.truth.ravel(), *rules, *values
             )
             counts = Counts(known, scored - band.gaps, scored)
-            return spool.append(pairs[:, : scored + LANES]), counts
+            return spool.append(values[:, : scored + LANES]), counts
 
         blocks, counts = zip(*self._session.each(pair_up, reader.bands), strict=True)
         known, predicted, scored = map(sum, zip(*counts, strict=True))
         total = Counts(known + reader.truth_outside(), predicted, scored)
         return Pixels(self._session, spool, list(blocks)), total
 
-    def _aligned(self, values: Array, fit: Fit) -> Array:
+    def _aligned(self, values: Array, fit: DepthFit) -> Array:
         settings = self._settings
         low = -np.inf if settings.clip_min is None else settings.clip_min
         high = settings.clip_max or 1e30
         least = -np.inf if settings.negative_fit == "near" else 1 / high
         depths = np.empty_like(values)
         with np.errstate(over="ignore"):
-            parameters = np.array([fit.scale, fit.shift, least, low, high], np.float32)
-            kernels.align(values, parameters, settings.align == "least-squares-inverse", depths)
+            clipped = kernels.ClippedFit(*map(np.float32, (fit.scale, fit.shift, least, low, high)))
+            kernels.align(values, clipped, settings.fits_inverse_depth(), depths)
         return depths
 
-    def _errors(self, pixels: Pixels, counts: Counts, fit: Fit) -> FrameSums:
+    def _errors(self, pixels: Pixels, counts: Counts, fit: DepthFit) -> FrameSums:
         def visit(x: Array, g: Array, count: int) -> Array:
             sums, ratios = np.zeros((len(ERRORS), LANES)), np.empty_like(x)
             kernels.errors(self._aligned(x, fit), g, count, ratios, sums)
@@ -115,17 +117,17 @@ class SequenceScorer:
 
         return FrameSums(counts, np.sum(pixels.each(visit), axis=(0, 2)), fit)
 
-    def preview(self, number: int, fit: Fit) -> Preview:
-        settings, view = self._settings, self._views[number]
-        reader = FrameReader(view, settings)
+    def preview(self, number: int, fit: DepthFit) -> Preview:
+        settings, pair = self._settings, self._pairs[number]
+        reader = FrameReader(pair, settings)
         step, parts = thumbnail_step(reader.shape), []
         for rows in reader.bands:
             band, grid = reader.read(rows), np.s_[-rows[0] % step :: step, ::step]
             parts.append(np.stack([band.prediction[grid], band.truth[grid]]))
-        ours, theirs = np.concatenate(parts, axis=1)
+        prediction, truth = np.concatenate(parts, axis=1)
         with np.errstate(all="ignore"):
-            values = 1 / ours if inverts(settings) else ours
+            values = 1 / prediction if inverts(settings) else prediction
             values[~np.isfinite(values)] = np.nan if settings.sparse else 0
-            error = np.abs(self._aligned(values.ravel(), fit).reshape(theirs.shape) / theirs - 1)
-        caption = f"Relative error of {os.path.basename(view.truth.name)}, 0 to 10 %"
-        return error_map(10 * error, has_truth(theirs, settings), caption)
+            error = np.abs(self._aligned(values.ravel(), fit).reshape(truth.shape) / truth - 1)
+        caption = f"Relative error of {os.path.basename(pair.truth.name)}, 0 to 10 %"
+        return error_map(10 * error, has_truth(truth, settings), caption)

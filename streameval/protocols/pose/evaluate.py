@@ -11,7 +11,6 @@ import numpy as np
 
 from streameval.aliases import Array, Data
 from streameval.calls import takes
-from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
 from streameval.datasets.presets import preset
 from streameval.errors import InputError
 from streameval.formats.files import unchanged
@@ -19,6 +18,7 @@ from streameval.formats.poses.opening import SUFFIXES, trajectory_files
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.geometry.transforms import scale_of
 from streameval.inputs.frames.pairing import says_nothing_of
+from streameval.inputs.items import SINGLE, Finder, first_match, is_folder, paired_items
 from streameval.inputs.poses.pairing import (
     PairedPoses,
     listing_of,

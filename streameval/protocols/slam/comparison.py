@@ -26,7 +26,7 @@ class RelativeError(Record, frozen=True, kw_only=True):
     rotation_deg_per_m: float | None
 
 
-class Errors(Record, frozen=True, kw_only=True):
+class TrajectoryErrors(Record, frozen=True, kw_only=True):
     ate_rmse: float
     scale: float | None
     relative: tuple[RelativeError, ...]
@@ -45,7 +45,7 @@ class Comparison:
     def paths(self) -> tuple[Array, Array]:
         return self.truth.positions, self.aligned.positions
 
-    def errors(self) -> Errors:
+    def errors(self) -> TrajectoryErrors:
         relative = [
             RelativeError(
                 distance=distance,
@@ -56,7 +56,7 @@ class Comparison:
             for distance, rows in self.relative.items()
         ]
         ate = rms(lengths(self.aligned.positions - self.truth.positions))
-        return Errors(ate_rmse=ate, scale=self.scale, relative=tuple(relative))
+        return TrajectoryErrors(ate_rmse=ate, scale=self.scale, relative=tuple(relative))
 
 
 def compare(inputs: SlamInputs, official: bool) -> tuple[dict[str, Comparison], list[str]]:

@@ -7,14 +7,14 @@ from typing import Any
 from streameval.aliases import Data, FilePath
 from streameval.calls import takes
 from streameval.datasets.eth3d import interpolation_timespan
-from streameval.datasets.folders import SINGLE, Finder, first_match, paired_items, paths_among
 from streameval.errors import InputError
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.formats.poses.opening import SUFFIXES
+from streameval.inputs.items import SINGLE, Finder, first_match, paired_items, paths_among
 from streameval.pictures.previews import trajectories
-from streameval.pictures.trajectories import write_plots
-from streameval.protocols.slam.comparison import DISTANCES, Errors, RelativeError, compare
+from streameval.pictures.slam_plots import write_plots
+from streameval.protocols.slam.comparison import DISTANCES, RelativeError, TrajectoryErrors, compare
 from streameval.protocols.slam.result import SlamResult
 from streameval.protocols.slam.sequence import SlamInputs
 from streameval.protocols.slam.settings import SlamSettings
@@ -136,7 +136,7 @@ def _sequences(
     return {name: with_images(*pair) for name, pair in pairs.items()}, warnings
 
 
-def _mean_errors(results: list[SlamResult], mode: str) -> Errors:
+def _mean_errors(results: list[SlamResult], mode: str) -> TrajectoryErrors:
     means: Any = SlamResult.mean(results)
     relative = [
         RelativeError(
@@ -147,4 +147,6 @@ def _mean_errors(results: list[SlamResult], mode: str) -> Errors:
         )
         for position, distance in enumerate(DISTANCES)
     ]
-    return Errors(ate_rmse=means[f"{mode}_ate_rmse"], scale=None, relative=tuple(relative))
+    return TrajectoryErrors(
+        ate_rmse=means[f"{mode}_ate_rmse"], scale=None, relative=tuple(relative)
+    )

@@ -1,6 +1,6 @@
 """ETH3D's SLAM scores."""
 
-from streameval.protocols.slam.comparison import Errors
+from streameval.protocols.slam.comparison import TrajectoryErrors
 from streameval.protocols.slam.settings import SlamSettings
 from streameval.results import Metric, Result, Scores
 
@@ -18,8 +18,8 @@ class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
 
     images: int  # at which poses were compared
     coverage: float | None = None  # None in results of version 1
-    se3: Errors
-    sim3: Errors
+    se3: TrajectoryErrors
+    sim3: TrajectoryErrors
     settings: SlamSettings
     items: dict[str, "SlamResult"] = {}
 

@@ -12,14 +12,14 @@ import numpy as np
 from streameval.aliases import Array, Data, FilePath
 from streameval.calls import takes
 from streameval.datasets.eth3d import VISIBLE
-from streameval.datasets.folders import (
-    SINGLE,
-    listing,
-    paths_among,
-)
 from streameval.engine.runtime.workers import Workers
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
+from streameval.inputs.items import (
+    SINGLE,
+    name_list,
+    paths_among,
+)
 from streameval.pictures.disparities import THRESHOLDS, write_pictures
 from streameval.pictures.previews import error_map, thumbnail_step
 from streameval.protocols.twoview.pairs import find_pairs, read_pair
@@ -67,7 +67,7 @@ def evaluate_twoview(call: TwoviewCall, settings: TwoviewSettings) -> TwoviewRes
             items = dict(zip(pairs, workers.each(score, pairs), strict=True))
     warnings += tuple(text for item in items.values() for text in item.warnings)
     if short := [name for name, item in items.items() if item.falls_short()]:
-        warnings += (f"there is no mean, because of too little coverage in {listing(short)}",)
+        warnings += (f"there is no mean, because of too little coverage in {name_list(short)}",)
     means = TwoviewResult.mean(list(items.values()))
     return TwoviewResult(
         inputs={

@@ -7,18 +7,18 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.datasets.eth3d import OCCLUDED, VISIBLE
-from streameval.datasets.folders import (
-    SINGLE,
-    Finder,
-    first_match,
-    paired_items,
-)
 from streameval.errors import InputError
 from streameval.formats.binary import numeric
 from streameval.formats.files import files_in, suffix
 from streameval.formats.maps.arrays import MAP_NAMES, stack_of_array
 from streameval.formats.maps.opening import only_map, open_map, open_stack
 from streameval.formats.maps.png import read_png
+from streameval.inputs.items import (
+    SINGLE,
+    Finder,
+    first_match,
+    paired_items,
+)
 from streameval.protocols.twoview.settings import TwoviewSettings
 from streameval.results import is_path, name_of
 

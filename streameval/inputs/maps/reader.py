@@ -10,30 +10,13 @@ from streameval.engine.storage.sources import spans
 from streameval.errors import InputError
 from streameval.formats.maps.stack import Map
 from streameval.geometry.resizing import resized_rows
-from streameval.protocols.depth.frames import View
-from streameval.protocols.depth.settings import DepthSettings
+from streameval.inputs.maps.pairing import FramePair, PairedFrames
+from streameval.inputs.maps.settings import MapSettings
+from streameval.inputs.maps.windows import shared_windows
 
 _BAND_PIXELS = 1 << 19
 _SKY = 1e9  # renderers write 1e10 and more where a ray meets nothing
 _SATURATED = {np.uint16: 65535, np.float16: 65504}
-
-
-class Window(NamedTuple):
-    """A rectangle of pixels."""
-
-    top: int
-    left: int
-    shape: tuple[int, int]
-
-    @classmethod
-    def centred(cls, shape: tuple[int, int], aspect: float) -> "Window":
-        """The largest in the middle of `shape` whose height is `aspect` times its width."""
-        height = max(1, min(shape[0], round(shape[1] * aspect)))
-        width = max(1, min(shape[1], round(shape[0] / aspect)))
-        return cls((shape[0] - height) // 2, (shape[1] - width) // 2, (height, width))
-
-    def of(self, values: Array) -> Array:
-        return values[self.top : self.top + self.shape[0], self.left : self.left + self.shape[1]]
 
 
 class Band(NamedTuple):
@@ -44,23 +27,29 @@ class Band(NamedTuple):
     gaps: int = 0  # pixels with truth whose prediction was filled with 0
 
 
-def depth_range(settings: DepthSettings) -> tuple[np.float32, np.float32]:
+def depth_range(settings: MapSettings) -> tuple[np.float32, np.float32]:
     """Truth strictly between these is scored."""
     return np.float32(settings.min_depth or 0), np.float32(settings.max_depth or _SKY)
 
 
-def has_truth(truth: Array, settings: DepthSettings) -> Array:
+def has_truth(truth: Array, settings: MapSettings) -> Array:
     low, high = depth_range(settings)
     return (truth > low) & (truth < high)
 
 
-def inverts(settings: DepthSettings) -> bool:
+def inverts(settings: MapSettings) -> bool:
     """Whether the prediction has to be inverted to be in the space of the fit."""
     is_inverse = settings.prediction_kind == "inverse-depth"
-    return is_inverse != (settings.align == "least-squares-inverse")
+    return is_inverse != settings.fits_inverse_depth()
 
 
-def long_side_bytes(shapes: list[tuple[int, int]]) -> int:
+def frame_bytes(pairs: PairedFrames) -> int:
+    """The most that reading one frame takes besides its bands."""
+    shapes = [max((stack.shape for stack in side.stacks), key=max) for side in pairs.sides()]
+    return pairs.opening_bytes() + _long_side_bytes(shapes)
+
+
+def _long_side_bytes(shapes: list[tuple[int, int]]) -> int:
     """What a thread needs beyond its usual share, since a band is never less than a row."""
     longest = max(max(shape) for shape in shapes)
     per_pixel = 24 * len(shapes) + (200 if len(set(shapes)) > 1 else 0)  # resizing has its tables
@@ -68,24 +57,26 @@ def long_side_bytes(shapes: list[tuple[int, int]]) -> int:
 
 
 class FrameReader:
-    def __init__(self, view: View, settings: DepthSettings) -> None:
-        self._settings, self._truth = settings, view.truth.open()
-        self._predictions = [prediction.open() for prediction, _ in view.layers]
-        self._confidences = [confidence.open() for _, confidence in view.layers if confidence]
+    def __init__(self, pair: FramePair, settings: MapSettings) -> None:
+        self._settings, self._truth = settings, pair.truth.open()
+        self._predictions = [prediction.open() for prediction, _ in pair.layers]
+        self._confidences = [confidence.open() for _, confidence in pair.layers if confidence]
         first = self._predictions[0]
         for other in self._predictions + self._confidences:
             if other.shape != first.shape:
                 raise InputError(
                     other.name, f"has shape {other.shape}, but {first.name} has {first.shape}"
                 )
-        self._source, self._target = _windows(first, self._truth, settings.prediction_window)
-        self.shape = self._target.shape
-        ours = math.prod(first.shape) * (1 + 3 * len(self._confidences))
-        largest = max(math.prod(self._truth.shape), ours)
+        self._predicted_window, self._true_window = shared_windows(
+            first, self._truth, settings.prediction_window
+        )
+        self.shape = self._true_window.shape
+        predicted = math.prod(first.shape) * (1 + 3 * len(self._confidences))
+        largest = max(math.prod(self._truth.shape), predicted)
         self.bands = spans(self.shape[0], max(1, self.shape[0] * _BAND_PIXELS // largest))
 
     def read(self, rows: tuple[int, int]) -> Band:
-        top, left, (_, width) = self._target
+        top, left, (_, width) = self._true_window
         truth = self._true_rows(top + rows[0], top + rows[1])[:, left : left + width]
         truth, method = np.ascontiguousarray(truth), self._settings.resize or ""
         with_gaps: list[Array] = []
@@ -97,11 +88,11 @@ class FrameReader:
             with_gaps.append(values)
             return np.where(np.isnan(values), np.float32(0), values)
 
-        prediction = resized_rows(filled, self._source.shape, self.shape, rows, method)
+        prediction = resized_rows(filled, self._predicted_window.shape, self.shape, rows, method)
         if not with_gaps:
             return Band(prediction, truth)
         nearest = resized_rows(
-            self._predicted_rows, self._source.shape, self.shape, rows, "nearest"
+            self._predicted_rows, self._predicted_window.shape, self.shape, rows, "nearest"
         )
         gaps = np.isnan(nearest) & has_truth(truth, self._settings)
         return Band(prediction, truth, int(np.count_nonzero(gaps)))
@@ -111,7 +102,7 @@ class FrameReader:
         (height, width), count = self._truth.shape, 0
         if self.shape == (height, width):
             return 0
-        top, left, (rows, columns) = self._target
+        top, left, (rows, columns) = self._true_window
         for start, stop in spans(height, max(1, _BAND_PIXELS // width)):
             known = has_truth(self._true_rows(start, stop), self._settings)
             known[max(top - start, 0) : max(top + rows - start, 0), left : left + columns] = False
@@ -127,7 +118,7 @@ class FrameReader:
 
     def _predicted_rows(self, start: int, stop: int) -> Array:
         """NaN where there is no prediction."""
-        top, left, (_, width) = self._source
+        top, left, (_, width) = self._predicted_window
 
         def shown(stored: Map) -> Array:
             return stored.rows(top + start, top + stop)[:, left : left + width]
@@ -158,18 +149,6 @@ class FrameReader:
         elif settings.prediction_kind != "inverse-depth":
             present &= values != 0
         return np.where(present, values, np.float32(np.nan))
-
-
-def _windows(prediction: Map, truth: Map, window: str | None) -> tuple[Window, Window]:
-    """The parts of the prediction and of the truth that show the same."""
-    ours, theirs = (height / width for height, width in (prediction.shape, truth.shape))
-    if window is None and min(ours, theirs) < 1 / 1.2 and max(ours, theirs) > 1.2:
-        cause = f"has shape {prediction.shape} and the truth {truth.shape}"
-        raise InputError(prediction.name, f"{cause}; is one of them transposed?")
-    return (
-        Window.centred(prediction.shape, theirs if window == "pad" else ours),
-        Window.centred(truth.shape, ours if window == "crop" else theirs),
-    )
 
 
 def _in_metres(name: str, stored: Array, scale: float | None, option: str) -> Array:

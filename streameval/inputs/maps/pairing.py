@@ -1,4 +1,4 @@
-"""The frames of one depth sequence, each prediction with its truth."""
+"""The frames of one sequence, each prediction with its truth."""
 
 import os
 from bisect import bisect_right
@@ -10,31 +10,36 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.datasets.folders import listing
 from streameval.datasets.presets import preset
-from streameval.datasets.true_depth import decoded
 from streameval.errors import InputError
 from streameval.formats.maps.arrays import CONFIDENCE_NAMES, MAP_NAMES, stack_of_array
 from streameval.formats.maps.opening import open_stack
 from streameval.formats.maps.stack import Frame, Stack
 from streameval.inputs.frames.listing import Listing
 from streameval.inputs.frames.pairing import Pairing, pair_frames, says_nothing_of
+from streameval.inputs.items import name_list
+from streameval.inputs.maps.decoding import decoded
+from streameval.inputs.maps.sequences import SequenceInputs, Side
+from streameval.inputs.maps.settings import MapSettings
 from streameval.inputs.options import PairBy
-from streameval.protocols.depth.settings import DepthSettings
-from streameval.protocols.depth.sources import Side, Sources
 
 
-class View(NamedTuple):
-    """One frame: its predictions, each perhaps with a confidence, and its truth."""
+class Layer(NamedTuple):
+    """One of the predictions whose weighted mean is a frame's."""
 
-    layers: list[tuple[Frame, Frame | None]]
+    prediction: Frame
+    confidence: Frame | None
+
+
+class FramePair(NamedTuple):
+    layers: list[Layer]
     truth: Frame
 
 
 class Maps:
     """The frames of one side, through all of its stacks."""
 
-    def __init__(self, side: Side, settings: DepthSettings, names: tuple[str, ...]) -> None:
+    def __init__(self, side: Side, settings: MapSettings, names: tuple[str, ...]) -> None:
         self.name, self._paths = side.name, side.paths
         self.stacks = [
             open_stack(member, settings.truth_shape, names)
@@ -72,24 +77,24 @@ class Maps:
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _LayerMaps:
     prediction: Maps
     confidence: Maps | None
     rows: Array  # for each true frame that is scored
 
 
-class Views:
+class PairedFrames:
     """In the truth's order, or that of `frames`. Each is made when it is asked for."""
 
-    def __init__(self, sources: Sources, settings: DepthSettings) -> None:
-        self._settings, self._layers = settings, list[_Layer]()
-        self.truth = Maps(sources.truth, settings, MAP_NAMES)
+    def __init__(self, inputs: SequenceInputs, settings: MapSettings) -> None:
+        self._settings, self._layers = settings, list[_LayerMaps]()
+        self.truth = Maps(inputs.truth, settings, MAP_NAMES)
         data = preset(settings.dataset, "depth")
         self.truth.stacks = [decoded(stack, data) for stack in self.truth.stacks]
         self._truth_rows = np.zeros(1, np.int64)
         self.paired_by: PairBy = "index"
-        for position, side in enumerate(sources.predictions):
-            trusted = sources.confidences[position : position + 1]
+        for position, side in enumerate(inputs.predictions):
+            trusted = inputs.confidences[position : position + 1]
             confidence = Maps(trusted[0], settings, CONFIDENCE_NAMES) if trusted else None
             self._add(Maps(side, settings, MAP_NAMES), confidence)
         self.prediction = self._layers[0].prediction
@@ -97,28 +102,31 @@ class Views:
     def __len__(self) -> int:
         return len(self._truth_rows)
 
-    def __getitem__(self, number: int) -> View:
+    def __getitem__(self, number: int) -> FramePair:
         layers = []
         for layer in self._layers:
             row = layer.rows[number]
-            layers.append(
-                (layer.prediction[row], layer.confidence[row] if layer.confidence else None)
-            )
-        return View(layers, self.truth[self._truth_rows[number]])
+            confidence = layer.confidence[row] if layer.confidence else None
+            layers.append(Layer(layer.prediction[row], confidence))
+        return FramePair(layers, self.truth[self._truth_rows[number]])
 
     def sides(self) -> Iterator[Maps]:
-        """Those of which a view opens one frame each."""
+        """Those of which a pair opens one frame each."""
         yield self.truth
         for layer in self._layers:
             yield from filter(None, (layer.prediction, layer.confidence))
+
+    def opening_bytes(self) -> int:
+        """The most that one pair's files hold while they are open."""
+        return sum(max(stack.opening_bytes for stack in side.stacks) for side in self.sides())
 
     def replace_stacks(self, change: Callable[[Stack], Stack]) -> None:
         for side in dict.fromkeys(self.sides()):
             side.stacks = list(map(change, side.stacks))
 
     def moved_by_text_order(self) -> dict[int, int]:
-        """If the model may have listed its images as text sorts them: for each view whose
-        prediction would then belong to another, that other view.
+        """If the model may have listed its images as text sorts them: for each pair whose
+        prediction would then belong to another, that other pair.
         """
         estimate, truth = self.prediction.listing(), self.truth.listing()
         is_open = self._settings.pairing is None and self.paired_by in ("index", "number")
@@ -128,9 +136,12 @@ class Views:
             rows = self._rows(self._pairing(estimate, truth, "text-order"))
         except InputError:
             return {}
-        rivals = {row: view for view, row in enumerate(rows.tolist())}
-        moves = ((v, rivals.get(row, v)) for v, row in enumerate(self._layers[0].rows.tolist()))
-        return {view: other for view, other in moves if other != view}
+        owners = {row: number for number, row in enumerate(rows.tolist())}
+        return {
+            number: owners[row]
+            for number, row in enumerate(self._layers[0].rows.tolist())
+            if owners.get(row, number) != number
+        }
 
     def _add(self, prediction: Maps, confidence: Maps | None) -> None:
         if confidence and len(confidence) != len(prediction):
@@ -138,7 +149,7 @@ class Views:
             raise InputError(prediction.name, cause)
         if confidence and len(self.truth) == 1:  # a stack of predictions of the one frame
             rows = np.arange(len(prediction))[:, None]
-            self._layers += [_Layer(prediction, confidence, row) for row in rows]
+            self._layers += [_LayerMaps(prediction, confidence, row) for row in rows]
             return
         by = self._settings.pairing
         estimate, truth = prediction.listing(by == "number"), self.truth.listing()
@@ -147,9 +158,9 @@ class Views:
         if len(pairing.missing):
             names = [os.path.basename(self.truth[row].name) for row in pairing.missing]
             advice = _advice(pairing, estimate.count == len(pairing.asked))
-            raise InputError(prediction.name, f"has no prediction for {listing(names)}; {advice}")
+            raise InputError(prediction.name, f"has no prediction for {name_list(names)}; {advice}")
         self._truth_rows, self.paired_by = pairing.asked, pairing.by
-        self._layers.append(_Layer(prediction, confidence, self._rows(pairing)))
+        self._layers.append(_LayerMaps(prediction, confidence, self._rows(pairing)))
 
     def _pairing(self, estimate: Listing, truth: Listing, by: PairBy | None) -> Pairing:
         return pair_frames(estimate, truth, self._settings.frames, by, padded=self._settings.padded)
@@ -160,7 +171,7 @@ class Views:
         return rows[pairing.asked]
 
 
-def _refuse_unnumbered(estimate: Listing, truth: Listing, settings: DepthSettings) -> None:
+def _refuse_unnumbered(estimate: Listing, truth: Listing, settings: MapSettings) -> None:
     """A stack that is longer than its truth, as on KITTI, whose truth starts at frame 5."""
     if estimate.names or settings.pairing or settings.padded or settings.frames is not None:
         return

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.errors import InputError
+from streameval.inputs.maps.pairing import PairedFrames
+from streameval.inputs.maps.reader import Band, has_truth
+from streameval.inputs.maps.settings import MapSettings
+from streameval.inputs.maps.windows import aspect_of
+from streameval.inputs.maps.world_points import refuse_world_points
 from streameval.inputs.rivals import Reading, refuse_rivals
-from streameval.protocols.depth.frames import Views
-from streameval.protocols.depth.reader import Band, has_truth
-from streameval.protocols.depth.settings import DEPTH_PROTOCOLS, DepthSettings
-from streameval.protocols.depth.world import refuse_world_points
 
 _SIDE, _FRAMES = 96, 3
 _FEWEST_PIXELS = 200  # with fewer, a rival could fit by chance
@@ -26,31 +26,39 @@ class Sample(NamedTuple):
     truth: Array
 
 
-class Look:
-    """`settings` are as given: what they state is not questioned."""
+class RivalCheck:
+    """`settings` are the user's own: what they state is not questioned."""
 
-    def __init__(self, views: Views, settings: DepthSettings, is_inverse: bool) -> None:
-        self._views, self._settings, self._is_inverse = views, settings, is_inverse
-        self._spread = _spread(list(range(len(views))))
-        moves = views.moved_by_text_order()
-        self._moves = {view: moves[view] for view in _spread(list(moves))}
+    def __init__(self, pairs: PairedFrames, settings: MapSettings, is_inverse: bool) -> None:
+        self._pairs, self._settings, self._is_inverse = pairs, settings, is_inverse
+        self._spread = _spread(list(range(len(pairs))))
+        moves = pairs.moved_by_text_order()
+        self._moves = {number: moves[number] for number in _spread(list(moves))}
         wanted = *self._spread, *self._moves, *self._moves.values()
-        self._bands: dict[int, dict[int, Array]] = {view: {} for view in wanted}
+        self._bands: dict[int, dict[int, Array]] = {number: {} for number in wanted}
 
-    def keep(self, view: int, shape: tuple[int, int], first_row: int, band: Band) -> None:
+    def keep(self, number: int, shape: tuple[int, int], first_row: int, band: Band) -> None:
         """Called with every band that is scored."""
-        if view in self._bands:
+        if number in self._bands:
             down, across = (-(-side // _SIDE) for side in shape)
             grid = np.s_[(down // 2 - first_row) % down :: down, across // 2 :: across]
-            self._bands[view][first_row] = np.stack([band.prediction[grid], band.truth[grid]])
+            self._bands[number][first_row] = np.stack([band.prediction[grid], band.truth[grid]])
 
-    def refuse_rivals(self) -> tuple[str, ...]:
-        """Stop if another reading is far better; returns warnings."""
-        settings, samples = self._settings, [self._sample(view) for view in self._spread]
-        self._refuse_truth_past_the_clip(samples)
+    def typical_truth(self) -> float:
+        """The median true depth in the thumbnails; NaN if they have none."""
+        depths = np.concatenate([self._sample(number).truth.ravel() for number in self._spread])
+        depths = depths[np.isfinite(depths)]
+        return float(np.median(depths)) if len(depths) else np.nan
+
+    def refuse_rivals(self, is_metric: bool) -> tuple[str, ...]:
+        """Stop if another reading is far better; returns warnings.
+
+        A prediction that `is_metric` is scored without a fit, so its unit is questioned too.
+        """
+        settings, samples = self._settings, [self._sample(number) for number in self._spread]
         if settings.prediction_kind is None:
-            for view in self._spread:
-                refuse_world_points(self._views[view].layers[0][0].open())
+            for number in self._spread:
+                refuse_world_points(self._pairs[number].layers[0].prediction.open())
         error = _shape_error(samples, self._is_inverse)
         warnings: tuple[str, ...] = ()
         if settings.prediction_kind is None and not self._is_inverse and error > _BAD:
@@ -60,19 +68,19 @@ class Look:
             self._refuse(default, self._windows(samples))
         if self._moves:
             self._refuse_text_order()
-        if settings.align == "none" and settings.prediction_scale is None and not self._is_inverse:
+        if is_metric and settings.prediction_scale is None and not self._is_inverse:
             self._refuse_millimetres(samples)
         return warnings
 
-    def _sample(self, view: int) -> Sample:
-        bands = self._bands[view]
+    def _sample(self, number: int) -> Sample:
+        bands = self._bands[number]
         prediction, truth = np.concatenate([bands[row] for row in sorted(bands)], 1, dtype=float)
         prediction[~np.isfinite(prediction) | (prediction == 0)] = np.nan
         return Sample(prediction, np.where(has_truth(truth, self._settings), truth, np.nan))
 
     def _refuse(self, default: Reading, rivals: Iterator[Reading] | list[Reading]) -> None:
         refuse_rivals(
-            self._views.prediction.name, default, rivals, bad=_BAD, factor=_FAR_BETTER, unit=" %"
+            self._pairs.prediction.name, default, rivals, bad=_BAD, factor=_FAR_BETTER, unit=" %"
         )
 
     def _rival_error(self, samples: list[Sample]) -> float:
@@ -91,36 +99,49 @@ class Look:
             default = Reading("as depth", "--prediction-kind depth", error)
             self._refuse(default, [Reading("as inverse depth", option, inverse)])
         if 1.5 * inverse < flat:
-            name = self._views.prediction.name
+            name = self._pairs.prediction.name
             return (f"{name} falls where the truth rises; if it is inverse depth, give {option}",)
         return ()
 
     def _windows(self, samples: list[Sample]) -> Iterator[Reading]:
-        view = self._views[self._spread[0]]
-        ours, theirs = (h / w for h, w in (view.layers[0][0].stack.shape, view.truth.stack.shape))
-        if abs(ours / theirs - 1) < 1 / _SIDE:
+        pair = self._pairs[self._spread[0]]
+        aspect = aspect_of(pair.layers[0].prediction.stack.shape)
+        true_aspect = aspect_of(pair.truth.stack.shape)
+        if abs(aspect / true_aspect - 1) < 1 / _SIDE:
             return
-        cropped = [Sample(p, _centre(g, ours / theirs)) for p, g in samples]
+        cropped = [
+            Sample(prediction, _centre(truth, aspect / true_aspect))
+            for prediction, truth in samples
+        ]
         yield Reading(
             "as the image's centre", "--prediction-window crop", self._rival_error(cropped)
         )
-        padded = [Sample(_centre(p, theirs / ours), g) for p, g in samples]
+        padded = [
+            Sample(_centre(prediction, true_aspect / aspect), truth)
+            for prediction, truth in samples
+        ]
         yield Reading(
             "as the image with a border", "--prediction-window pad", self._rival_error(padded)
         )
 
     def _refuse_text_order(self) -> None:
-        own = [self._sample(view) for view in self._moves]
-        truths = [self._sample(view).truth for view in self._moves.values()]
-        moved = [Sample(p, g) for (p, _), g in zip(own, truths, strict=True) if p.shape == g.shape]
-        option, error = f"--pairing {self._views.paired_by}", _shape_error(own, self._is_inverse)
+        own = [self._sample(number) for number in self._moves]
+        truths = [self._sample(number).truth for number in self._moves.values()]
+        moved = [
+            Sample(prediction, truth)
+            for (prediction, _), truth in zip(own, truths, strict=True)
+            if prediction.shape == truth.shape
+        ]
+        option, error = f"--pairing {self._pairs.paired_by}", _shape_error(own, self._is_inverse)
         rival = Reading(
             "in text order (10 before 2)", "--pairing text-order", self._rival_error(moved)
         )
         self._refuse(Reading("in the order of the frames' numbers", option, error), [rival])
 
     def _refuse_millimetres(self, samples: list[Sample]) -> None:
-        ratios = np.concatenate([p / g for p, g in _paired(samples)] or [np.full(1, np.nan)])
+        ratios = np.concatenate(
+            [prediction / truth for prediction, truth in _paired(samples)] or [np.full(1, np.nan)]
+        )
         ratio = float(np.median(ratios))
         rivals = [Reading("in millimetres", "--prediction-scale 1000", 100 * abs(ratio / 1000 - 1))]
         if self._settings.truth_scale is None:
@@ -129,24 +150,10 @@ class Look:
         default = Reading("in metres", "--prediction-scale 1", 100 * abs(ratio - 1))
         self._refuse(default, [rival for rival in rivals if rival.error < 45])
 
-    def _refuse_truth_past_the_clip(self, samples: list[Sample]) -> None:
-        """No prediction could score, and nobody has said that this is meant."""
-        settings = self._settings
-        limit = DEPTH_PROTOCOLS[settings.protocol].get("clip_max")
-        if settings.truth_scale is not None or limit is None or settings.clip_max != limit:
-            return
-        depths = np.concatenate([g[np.isfinite(g)] for _, g in samples])
-        if len(depths) and (middle := np.median(depths)) > limit:
-            raise InputError(
-                self._views.truth.name,
-                f"has depths around {middle:.4g}, but predictions are clipped at {limit:g} m; "
-                "if it is in millimetres, give --truth-scale 1000; if in metres, raise --clip-max",
-            )
 
-
-def _spread(views: list[int]) -> list[int]:
-    places = np.linspace(0, len(views) - 1, min(len(views), _FRAMES))
-    return [views[round(place)] for place in places]
+def _spread(numbers: list[int]) -> list[int]:
+    places = np.linspace(0, len(numbers) - 1, min(len(numbers), _FRAMES))
+    return [numbers[round(place)] for place in places]
 
 
 def _centre(values: Array, aspect: float) -> Array:

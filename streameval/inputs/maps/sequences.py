@@ -1,4 +1,4 @@
-"""From what users pass to the files and arrays of each depth sequence."""
+"""From what users pass to the files and arrays of each sequence of maps."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from streameval.datasets.folders import SINGLE, Finder, first_match, is_folder, paired_items
-from streameval.datasets.map_folders import (
+from streameval.datasets.presets import Preset, preset
+from streameval.errors import UsageError
+from streameval.formats.files import files_in
+from streameval.formats.maps.arrays import stack_of_array
+from streameval.formats.maps.opening import SUFFIXES, open_stack
+from streameval.inputs.items import SINGLE, Finder, first_match, is_folder, paired_items
+from streameval.inputs.maps.decoding import side_files
+from streameval.inputs.maps.folders import (
     MODEL_CONFIDENCE,
     MODEL_DEPTH,
     confidence_files,
     depth_files,
 )
-from streameval.datasets.presets import Preset, preset
-from streameval.datasets.true_depth import side_files
-from streameval.errors import UsageError
-from streameval.formats.files import files_in
-from streameval.formats.maps.arrays import stack_of_array
-from streameval.formats.maps.opening import SUFFIXES, open_stack
-from streameval.protocols.depth.settings import DepthSettings
+from streameval.inputs.maps.settings import MapSettings
 from streameval.results import is_path, name_of
 
 
@@ -39,14 +39,14 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Sources:
+class SequenceInputs:
     """One sequence."""
 
     predictions: list[Side]
     confidences: list[Side]
     truth: Side
 
-    def files(self, settings: DepthSettings) -> list[str]:
+    def files(self, settings: MapSettings) -> list[str]:
         data = preset(settings.dataset, "depth")
         sides = [*self.predictions, *self.confidences, self.truth]
         paths = [path for side in sides for path in side.paths]
@@ -54,9 +54,9 @@ class Sources:
         return list(dict.fromkeys(paths + settings.files()))
 
 
-def sequences(
-    prediction: Any, truth: Any, confidence: Any, settings: DepthSettings
-) -> tuple[dict[str, Sources], tuple[str, ...]]:
+def find_sequences(
+    prediction: Any, truth: Any, confidence: Any, settings: MapSettings
+) -> tuple[dict[str, SequenceInputs], tuple[str, ...]]:
     """By name, and warnings."""
     several = isinstance(confidence, list | tuple)
     predictions = list(prediction) if several and not is_path(prediction) else [prediction]
@@ -73,20 +73,20 @@ def sequences(
     )
     pairs, warnings = paired_items(predictions[0], truth, *finders, settings.subset, "depth maps")
 
-    def sources(name: str, first: Any, true_source: Any) -> Sources:
+    def inputs_of(name: str, first: Any, true_source: Any) -> SequenceInputs:
         def item(source: Any) -> Any:
             return source if name == SINGLE else Path(source, first.name)
 
-        ours = [_side(item(one), "prediction", MODEL_DEPTH + places) for one in predictions]
-        trusted = [
+        predicted = [_side(item(one), "prediction", MODEL_DEPTH + places) for one in predictions]
+        confidences = [
             _side(item(w), "confidence", MODEL_CONFIDENCE, confidence_files) for w in weights
         ]
-        theirs = _side(true_source, "truth", places)
+        true_side = _side(true_source, "truth", places)
         if settings.frames is None:
-            theirs = _prepared(true_source, data, ours[0], theirs) or theirs
-        return Sources(ours, trusted, theirs)
+            true_side = _prepared(true_source, data, predicted[0], true_side) or true_side
+        return SequenceInputs(predicted, confidences, true_side)
 
-    return {name: sources(name, *pair) for name, pair in pairs.items()}, warnings
+    return {name: inputs_of(name, *pair) for name, pair in pairs.items()}, warnings
 
 
 def _maps_folder(folder: Path, places: Sequence[str]) -> Path:

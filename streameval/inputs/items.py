@@ -26,36 +26,43 @@ class Finder(NamedTuple):
                 name, item = path.name, self.inside(path)
             else:
                 name, item = path.stem, path if suffix(path) in self.suffixes else None
-            if item and found.setdefault(name, item) is not item:
-                raise InputError(
-                    folder, f"holds both {found[name].name} and {item.name} for {name}"
-                )
+            if item is None:
+                continue
+            if name in found:
+                cause = f"holds both {found[name].name} and {item.name} for {name}"
+                raise InputError(folder, cause)
+            found[name] = item
         return found
 
 
 def paired_items(
-    estimate: Any, truth: Any, ours: Finder, theirs: Finder, subset: bool, wanted: str
+    estimate: Any,
+    truth: Any,
+    estimate_finder: Finder,
+    truth_finder: Finder,
+    subset: bool,
+    wanted: str,
 ) -> tuple[dict[str, tuple[Any, Any]], tuple[str, ...]]:
     """Each item's estimate and truth by name, and warnings. No mean may hide a missing estimate."""
     if not is_folder(truth):
         return {SINGLE: (estimate, truth)}, ()
-    if single := theirs.inside(Path(truth)):
+    if single := truth_finder.inside(Path(truth)):
         return {SINGLE: (estimate, single)}, ()
-    truths = theirs.items_in(truth)
+    truths = truth_finder.items_in(truth)
     if not truths:
         raise InputError(truth, f"holds no {wanted}")
     if not is_folder(estimate):
         raise InputError(
             truth, f"holds {len(truths)} items, so what is scored must be a folder too"
         )
-    estimates = ours.items_in(estimate)
+    estimates = estimate_finder.items_in(estimate)
     pairs = {name: (estimates[name], path) for name, path in truths.items() if name in estimates}
     missing = [name for name in truths if name not in estimates]
     if missing and not (subset and pairs):
         advice = "; --subset scores the others" if pairs else ""
-        raise InputError(estimate, f"has no estimate for {listing(missing)}{advice}")
+        raise InputError(estimate, f"has no estimate for {name_list(missing)}{advice}")
     extra = [name for name in estimates if name not in truths]
-    return pairs, (f"{estimate}: there is no truth for {listing(extra)}",) if extra else ()
+    return pairs, (f"{estimate}: there is no truth for {name_list(extra)}",) if extra else ()
 
 
 def paths_among(items: Iterable[Iterable[Any]]) -> list[str]:
@@ -70,6 +77,6 @@ def first_match(folder: Path, patterns: Sequence[str]) -> Path | None:
     return next((path for pattern in patterns for path in sorted(folder.glob(pattern))), None)
 
 
-def listing(names: Sequence[str], most: int = 8) -> str:
+def name_list(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

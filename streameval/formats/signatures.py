@@ -1,0 +1,22 @@
+"""Marks that readers of more than one kind look for, since clouds, maps and poses share endings."""
+
+import os
+import re
+import struct
+
+from streameval.aliases import FilePath
+from streameval.formats.files import read_bytes
+
+SINTEL_TAG = struct.pack("<f", 202021.25)  # begins its depth maps and its cameras
+
+
+def colmap_map_header(path: FilePath) -> re.Match[bytes] | None:
+    """Width, height and channels, if the file is one of COLMAP's dense maps."""
+    return re.match(rb"(\d{1,9})&(\d{1,9})&(\d{1,9})&", read_bytes(path, 32))
+
+
+def colmap_part(path: FilePath) -> str | None:
+    """Which part of a COLMAP model a file is named as, such as `images`."""
+    pattern = r"(cameras|images|points3D|frames|rigs)\.(bin|txt)"
+    match = re.fullmatch(pattern, os.path.basename(path))
+    return match[1] if match else None

@@ -1,0 +1,1 @@
+"""Depth and point maps as frames: found, paired with their truth, and read in metres."""

@@ -1,0 +1,75 @@
+"""The options that say how maps are read and paired."""
+
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta
+
+from streameval.datasets.presets import preset
+from streameval.errors import UsageError
+from streameval.inputs.options import (
+    Dataset,
+    FolderSettings,
+    Frames,
+    NonNegative,
+    PairingOption,
+    Positive,
+)
+from streameval.settings import about
+
+
+class MapSettings(FolderSettings, frozen=True, kw_only=True):
+    dataset: Dataset = None
+    frames: Frames = None
+    pairing: PairingOption = None
+    sparse: Annotated[bool, about("Leave missing predictions out; else they count as 0.")] = False
+    resize: Annotated[
+        Literal["nearest", "bilinear", "bicubic"] | None,
+        about("How predictions get the truth's size."),
+    ] = None
+    min_depth: Annotated[NonNegative | None, about("Score only truth above this.")] = None
+    max_depth: Annotated[Positive | None, about("Score only truth below this.")] = None
+    truth_scale: Annotated[
+        Positive | None, about("The truth's stored units per metre.", per_scene=True)
+    ] = None
+    prediction_scale: Annotated[
+        Positive | None, about("The prediction's stored units per metre.", per_method=True)
+    ] = None
+    prediction_kind: Annotated[
+        Literal["depth", "inverse-depth"] | None,
+        about("What the prediction's values are. [default: depth]", per_method=True),
+    ] = None
+    prediction_window: Annotated[
+        Literal["whole", "crop", "pad"] | None,
+        about(
+            "The prediction shows the whole image, its centre, or the image with a border. "
+            "[default: whole]",
+            per_method=True,
+        ),
+    ] = None
+    truth_shape: Annotated[
+        tuple[Annotated[int, Meta(gt=0)], Annotated[int, Meta(gt=0)]] | None,
+        about(
+            "Height,width of raw float32 truth. [default: ETH3D's DSLR]",
+            listed=True,
+            per_scene=True,
+        ),
+    ] = None
+    padded: Annotated[
+        bool, about("Ignore predictions past the truth's last frame.", per_method=True)
+    ] = False
+
+    def completed(self) -> Self:
+        data = preset(self.dataset, "depth")
+        settings = self.with_defaults(truth_scale=data.scale, resize="nearest")
+        settings = settings.with_defaults(min_depth=0.0, max_depth=data.max_depth)
+        settings.require_below("min_depth", "max_depth")
+        return settings
+
+    def fits_inverse_depth(self) -> bool:
+        """Whether the protocol fits a scale and a shift to inverse depths."""
+        return False
+
+    def require_below(self, lower: str, upper: str) -> None:
+        low, high = getattr(self, lower), getattr(self, upper)
+        if low is not None and high is not None and low >= high:
+            raise UsageError(f"{lower} = {low:g} must be below {upper} = {high:g}")
