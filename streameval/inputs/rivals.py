@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streameval.errors import InputError
+from streameval.formats.doubts import doubt
 
 
 class AmbiguousInput(InputError):
@@ -38,9 +39,10 @@ def refuse_rivals(
     better = [rival for rival in rivals if rival.error * factor < default.error]
     if better:
         best = min(better, key=lambda rival: round(rival.error / default.error, 4))
-        raise AmbiguousInput(
+        error = AmbiguousInput(
             source,
             f"read {default.description}, it is off by {default.error:.3g}{unit}, but read "
             f"{best.description}, by {best.error:.3g}{unit}; for the second, give {best.option}, "
             f"or insist on the first with {default.option}",
         )
+        doubt(error)

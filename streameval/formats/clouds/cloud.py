@@ -65,8 +65,13 @@ class Cloud:
 
     @property
     def excluded(self) -> int:
-        """The points that `chunks` has left out, as withheld or for their class."""
+        """The points that are left out, as withheld or for their class."""
         return 0
+
+    @property
+    def blanked(self) -> int:
+        """Those of `excluded` that keep their rows, as NaN, because the file is read in place."""
+        return 0 if self.count is None else self.excluded
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """(n, 3) real coordinates as stored, in file order, in pieces of about `size` at most."""

@@ -1,6 +1,7 @@
 """Which columns of a cloud without a header are its coordinates."""
 
 from streameval.errors import InputError
+from streameval.formats.doubts import doubt
 
 Columns = tuple[str, ...]  # a name for each column; only x, y and z mean anything
 
@@ -26,9 +27,10 @@ def column_readings(width: int, first: int = 0) -> tuple[Columns, ...]:
     return tuple(column_names(at + 3, at, order) for at, order in places)
 
 
-def doubtful_columns(path: str, finding: str, likely: Columns, usual: Columns) -> InputError:
-    return InputError(
+def doubt_columns(path: str, finding: str, likely: Columns, usual: Columns) -> None:
+    error = InputError(
         path,
         f"{finding}; name its columns with --reconstruction-columns or --truth-columns "
         f"(for `info`, --columns): {','.join(likely)} if so, or else {','.join(usual)}",
     )
+    doubt(error)

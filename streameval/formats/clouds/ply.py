@@ -24,6 +24,7 @@ from streameval.formats.files import file_size
 from streameval.formats.text.tokens import Lines, Rows, TextCursor
 
 _CORNERS = ("vertex_indices", "vertex_index")
+_FACES_SAMPLED = 4096
 
 
 def open_ply(path: str, _: Selection) -> list[Cloud]:
@@ -52,7 +53,8 @@ class PlyCloud(Cloud):
             record = self._record(range(len(vertices.properties)))
             self._rows = RowFile(path, self._start_of(vertices), (vertices.count,), record)
             self.count = vertices.count
-            self._check_end()
+            if not self._first_faces_are_sound():
+                self._check_end()
 
     def read(self, start: int, stop: int) -> Array:
         return self._rows.narrowed(start, stop, self._coordinates)
@@ -82,6 +84,7 @@ class PlyCloud(Cloud):
                     yield fan_triangles(corners, lengths)
                 else:
                     yield from _strip_triangles(corners, lengths, size)
+        self._check_end()
 
     def _lists(self, element: Element, position: int, size: int) -> Iterator[tuple[Array, Array]]:
         """The items of one list property end to end, and each row's number of them."""
@@ -98,6 +101,7 @@ class PlyCloud(Cloud):
             binary = BinaryCursor(self.name, start, self._header.big_endian)
             for packed, lengths in binary.rows(element, [position], size):
                 yield _indices(packed.view(element.properties[position].kind)), lengths
+            self._passed(element, binary.offset)
 
     def _parsed(self, lines: Lines) -> Array:
         rows, vertices = lines.rows(), self._vertices
@@ -138,6 +142,28 @@ class PlyCloud(Cloud):
     def _passed(self, element: Element, end: int) -> None:
         position = [other is element for other in self._header.elements].index(True)
         self._starts[position + 1] = end
+
+    def _first_faces_are_sound(self) -> bool:
+        """Whether a binary mesh's end can wait to be checked by the pass that reads its faces.
+
+        A wrong count or type in the header shifts the faces, which then name no vertices, or do
+        not fill the file.
+        """
+        if not self._polygons or self._polygons[0][0].count <= _FACES_SAMPLED:
+            return False
+        element, position = self._polygons[0]
+        start = self._start_of(element)
+        cursor = BinaryCursor(self.name, start, self._header.big_endian)
+        packed, lengths = next(cursor.rows(element, [position], _FACES_SAMPLED))
+        corners = packed.view(element.properties[position].kind)
+        if lengths.min() < 3 or not 0 <= corners.min() <= corners.max() < self._vertices.count:
+            return False
+        if lengths.min() < lengths.max():
+            return True
+        row_bytes = (cursor.offset - start) // len(lengths)
+        others = (other for other in self._header.elements if other is not element)
+        promised = element.count * row_bytes + sum(e.count * e.least_row_bytes for e in others)
+        return 0 <= file_size(self.name) - self._header.size - promised < row_bytes
 
     def _check_end(self) -> None:
         counts = (f"{e.count:,} {e.name} rows" for e in self._header.elements if e.count)

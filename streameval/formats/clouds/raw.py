@@ -8,7 +8,7 @@ from streameval.aliases import Array
 from streameval.errors import InputError
 from streameval.formats.binary import RowFile
 from streameval.formats.clouds.cloud import ArrayCloud, Cloud, Selection
-from streameval.formats.clouds.columns import column_names, doubtful_columns, stated_axes
+from streameval.formats.clouds.columns import column_names, doubt_columns, stated_axes
 from streameval.formats.files import file_size, read_bytes
 
 _FLOAT = np.dtype("<f4")
@@ -30,7 +30,7 @@ def open_raw_cloud(path: str, selection: Selection) -> list[Cloud]:
     fitting = [] if named else [n for n in _WIDTHS if size % (n * _FLOAT.itemsize) == 0]
     if evident := _evident_width(values, width, fitting):
         finding = f"its values repeat in a pattern of {evident} floats to a point, not {width}"
-        raise doubtful_columns(path, finding, column_names(evident), column_names(width))
+        doubt_columns(path, finding, column_names(evident), column_names(width))
     count, rest = divmod(size, width * _FLOAT.itemsize)
     if rest:
         raise InputError(path, f"is truncated, or does not have {width} float32 columns")

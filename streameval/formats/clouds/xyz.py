@@ -15,7 +15,7 @@ from streameval.formats.clouds.columns import (
     Columns,
     column_names,
     column_readings,
-    doubtful_columns,
+    doubt_columns,
     stated_axes,
 )
 from streameval.formats.clouds.units import DEGREE, METRES_PER, Unit
@@ -169,4 +169,4 @@ def _refuse_point_numbers(path: str, rows: Rows, first: int) -> None:
     # The rows of a grid count up too, but they keep their y.
     if counts_up and not is_whole[1:].all() and (values[:, 1] != values[0, 1]).any():
         likely, usual = column_names(first + 4, first + 1), column_names(first + 3, first)
-        raise doubtful_columns(path, "its first column seems to number the points", likely, usual)
+        doubt_columns(path, "its first column seems to number the points", likely, usual)
