@@ -1,1 +1,1 @@
-"""Folder layouts, splits and presets of public data sets."""
+"""Data sets, a file each: the public ones in the table of `presets`, and a synthetic one."""

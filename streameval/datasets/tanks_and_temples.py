@@ -1,5 +1,13 @@
 """Tanks and Temples' training scenes."""
 
+from streameval.datasets.description import Preset
+
+PRESET = Preset(
+    depth=("depth",),
+    scale=1,
+    poses=("*_COLMAP_SfM.log",),
+    pose_format="log",
+)
 TAU = {
     "barn": 0.01,
     "caterpillar": 0.005,

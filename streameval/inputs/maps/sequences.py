@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from streameval.datasets.presets import Preset, preset
+from streameval.datasets.description import Preset
+from streameval.datasets.presets import preset
 from streameval.errors import UsageError
 from streameval.formats.files import files_in
 from streameval.formats.maps.arrays import stack_of_array

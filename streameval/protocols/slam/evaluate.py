@@ -6,7 +6,7 @@ from typing import Any
 
 from streameval.aliases import Data, FilePath
 from streameval.calls import takes
-from streameval.datasets.eth3d import interpolation_timespan
+from streameval.datasets.eth3d_slam import interpolation_timespan
 from streameval.errors import InputError
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs

@@ -1,0 +1,21 @@
+"""What a data set's file says about it."""
+
+from typing import NamedTuple
+
+
+class Preset(NamedTuple):
+    """`depth` and `poses` are places in a sequence's folder, of which the first found is used.
+
+    With none, the folder itself has the files. None means that the set has no such truth.
+    Depths of 0, and the largest 16-bit value, are invalid in every set.
+    """
+
+    depth: tuple[str, ...] | None = None
+    scale: float | None = None  # stored units per metre
+    half_float: bool = False  # the PNG's 16 bits are a float16
+    max_depth: float | None = None  # beyond it is sky or noise, under every protocol
+    masks: str | None = None  # a folder beside the depth's, with a PNG for each map
+    limits: dict[str, dict[str, float]] = {}  # defaults of options, by depth protocol
+    prepared: str | None = None  # a folder beside the depth's, with MonST3R's choice of frames
+    poses: tuple[str, ...] | None = None
+    pose_format: str | None = None
