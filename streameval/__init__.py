@@ -28,15 +28,22 @@ __all__ = [
     "evaluate_twoview",
     "run_batch",
 ]
+_MODULES = {
+    "evaluate_depth": "streameval.protocols.depth.evaluate",
+    "evaluate_distance": "streameval.protocols.distance.evaluate",
+    "evaluate_multiview": "streameval.protocols.multiview.evaluate",
+    "evaluate_pose": "streameval.protocols.pose.evaluate",
+    "evaluate_slam": "streameval.protocols.slam.evaluate",
+    "evaluate_twoview": "streameval.protocols.twoview.evaluate",
+    "run_batch": "streameval.batch.run",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import a function on first use, so that scoring a trajectory loads no compiler."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    protocol = name.removeprefix("evaluate_")
-    module = "batch.run" if name == "run_batch" else f"protocols.{protocol}.evaluate"
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

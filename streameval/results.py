@@ -4,12 +4,13 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeGuard
+from typing import Any, ClassVar, Self, TypeAlias, TypeGuard
 
 import msgspec
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
+from streameval.metrics import Metric
 from streameval.version import __version__
 
 # Headline figures by name: a number, or one per tolerance. None is undefined.
@@ -30,15 +31,6 @@ class Preview(Record, frozen=True, kw_only=True):
     lines: dict[str, list[tuple[float, float]]] = {}
 
 
-class Metric(NamedTuple):
-    """How tables show one of the `Scores`. A protocol ranks by its first."""
-
-    name: str
-    label: str
-    share: bool = False  # a fraction, shown in percent
-    higher_is_better: bool = False
-
-
 class Result(Record, frozen=True, kw_only=True, tag_field="command"):
     METRICS: ClassVar[tuple[Metric, ...]] = ()
 
@@ -47,8 +39,12 @@ class Result(Record, frozen=True, kw_only=True, tag_field="command"):
     warnings: tuple[str, ...] = ()
     preview: Preview | None = None
 
+    def metrics(self) -> tuple[Metric, ...]:
+        """The scores that tables show, the main one first. The settings may choose them."""
+        return self.METRICS
+
     def scores(self) -> Scores:
-        return {metric.name: getattr(self, metric.name) for metric in self.METRICS}
+        return {metric.name: getattr(self, metric.name) for metric in self.metrics()}
 
     def covered(self) -> float:
         """The share of the truth that has an estimate, for protocols that tell the two apart."""
@@ -57,6 +53,14 @@ class Result(Record, frozen=True, kw_only=True, tag_field="command"):
     def penalises_gaps(self) -> bool:
         """Whether what the estimate leaves out counts against its scores."""
         return True
+
+    def least_coverage(self) -> float:
+        """What a method needs for a rank where gaps are not penalised, unless a config says."""
+        return 0.9
+
+    def unrecorded_coverage(self) -> int | None:
+        """For a result stored without its coverage: how many of the truth's poses it paired."""
+        return None
 
     @classmethod
     def mean(cls, results: Sequence[Self]) -> Scores:

@@ -17,10 +17,11 @@ from streameval.engine.runtime.budget import Memory, WholeProcess
 from streameval.engine.runtime.limits import parse_size
 from streameval.errors import InputError, UsageError, suggestion
 from streameval.formats.files import read_toml
-from streameval.protocols.registry import PROTOCOLS, Protocol
+from streameval.protocols.declaration import Protocol
+from streameval.protocols.registry import PROTOCOLS, protocol_named
 from streameval.report.leaderboard import ALL
 from streameval.report.result_files import file_name
-from streameval.report.rules import SCENE_INPUTS, differences, stated_rules
+from streameval.report.rules import differences, stated_rules
 from streameval.settings import checked
 
 Count = Annotated[int, Meta(ge=1)]
@@ -30,7 +31,6 @@ Word = Annotated[str, Meta(pattern=r"\A[\w.,:@/-]+\Z")]  # goes into a job scrip
 class Method(msgspec.Struct, frozen=True):
     path: str
     runtime: str | None = None
-    confidence: str | None = None
     without: list[str] = []  # scenes that the method lacks
     settings: dict[str, Any] = {}
 
@@ -56,8 +56,6 @@ class _File(msgspec.Struct, frozen=True):
     root: str = "."
     scenes: list[str] | None = None
     truth: str | None = None
-    mask: str | None = None
-    image_list: str | None = None
     groups: dict[str, list[str]] = {}
     settings: dict[str, Any] = {}
     overrides: dict[str, dict[str, Any]] = {}
@@ -74,7 +72,9 @@ class _File(msgspec.Struct, frozen=True):
 class Config:
     path: Path
     file: _File
-    protocol: Protocol
+    protocol_name: str
+    inputs_of_scenes: dict[str, Any]
+    inputs_of_methods: dict[str, dict[str, Any]]
     split: Split | None
     scenes: list[str]
     groups: dict[str, list[str]]
@@ -84,9 +84,13 @@ class Config:
     @classmethod
     def read(cls, path: FilePath) -> "Config":
         try:
-            return cls._checked(Path(path), checked(_File, read_toml(path)))
+            return cls._checked(Path(path), read_toml(path))
         except UsageError as error:
             raise InputError(path, str(error)) from error
+
+    @property
+    def protocol(self) -> Protocol:
+        return protocol_named(self.protocol_name)
 
     @property
     def results(self) -> Path:
@@ -109,13 +113,15 @@ class Config:
         return Path(anchored[:start] + re.sub(r"\{(\w*)\}", fill, anchored[start:]))
 
     def inputs(self, method: str, scene: str) -> list[Path]:
-        """The thing scored, the truth, and the protocol's third input if it is given."""
-        stated = {name: getattr(self.file, name) for name in SCENE_INPUTS}
-        stated |= self.file.overrides.get(scene, {})
-        stated["confidence"] = self.methods[method].confidence
-        templates = [self.methods[method].path, stated["truth"] or self._split_truth(scene)]
-        templates += filter(None, [stated.get(self.protocol.third_input or "")])
+        """The thing scored, and the truth."""
+        truth = self.file.overrides.get(scene, {}).get("truth", self.file.truth)
+        templates = [self.methods[method].path, truth or self._split_truth(scene)]
         return [self.located(template, method=method, scene=scene) for template in templates]
+
+    def other_inputs(self, method: str, scene: str) -> dict[str, Path]:
+        own = _only(self.file.overrides.get(scene, {}), self.protocol.scene_inputs)
+        stated = self.inputs_of_scenes | own | self.inputs_of_methods[method]
+        return {name: self.located(t, method=method, scene=scene) for name, t in stated.items()}
 
     def options(self, method: str, scene: str) -> dict[str, Any]:
         """The config's settings, then the method's, then the scene's."""
@@ -136,7 +142,8 @@ class Config:
 
     def _options(self, stated: dict[str, Any], method: str, scene: str) -> dict[str, Any]:
         overrides = self.file.overrides.get(scene, {})
-        own = {name: value for name, value in overrides.items() if name not in SCENE_INPUTS}
+        inputs = "truth", *self.protocol.scene_inputs
+        own = {name: value for name, value in overrides.items() if name not in inputs}
         options = self.file.settings | stated | own
         for name, path in self.protocol.settings.paths_among(options).items():
             options[name] = str(self.located(path, method=method, scene=scene))
@@ -159,19 +166,24 @@ class Config:
         return next((t for t in templates if self.located(t, scene=scene).exists()), templates[0])
 
     @classmethod
-    def _checked(cls, path: Path, file: _File) -> "Config":
-        split = None if file.split is None else SPLITS[_one_of("split", file.split.lower(), SPLITS)]
-        name = _one_of(
-            "protocol", file.protocol.lower() or (split.protocol if split else ""), PROTOCOLS
-        )
-        methods = {
-            key: checked(
-                Method, {"path": table} if isinstance(table, str) else table, f"method {key}: "
-            )
-            for key, table in file.methods.items()
-        }
+    def _checked(cls, path: Path, table: dict[str, Any]) -> "Config":
+        split = None
+        if "split" in table:
+            split = SPLITS[_one_of("split", str(table["split"]).lower(), SPLITS)]
+        name = str(table.get("protocol", "")).lower() or (split.protocol if split else "")
+        if not name:
+            checked(_File, table)
+        protocol = protocol_named(_one_of("protocol", name, PROTOCOLS))
+        of_scenes = _only(table, protocol.scene_inputs)
+        file = checked(_File, {key: table[key] for key in table if key not in of_scenes})
+        methods, of_methods = {}, {}
+        for key, stated in file.methods.items():
+            own = {"path": stated} if isinstance(stated, str) else stated
+            of_methods[key] = _only(own, protocol.method_inputs)
+            rest = {n: own[n] for n in own if n not in of_methods[key]}
+            methods[key] = checked(Method, rest, f"method {key}: ")
         cluster = None if file.cluster is None else checked(Cluster, file.cluster, "cluster: ")
-        config = cls(path, file, PROTOCOLS[name], split, [], {}, methods, cluster)
+        config = cls(path, file, name, of_scenes, of_methods, split, [], {}, methods, cluster)
         if file.scenes is not None or split is None:
             config.scenes.extend(file.scenes or [])
         else:
@@ -203,13 +215,8 @@ class Config:
             _one_of("baseline", self.file.baseline, self.methods)
 
     def _check_values(self) -> None:
-        tables = [msgspec.structs.asdict(part) for part in (self.file, *self.methods.values())]
-        for table in [*tables, *self.file.overrides.values()]:
-            for name in "truth", "mask", "image_list", "confidence":
-                if table.get(name) is not None and name not in ("truth", self.protocol.third_input):
-                    raise UsageError(f"the protocol {self.protocol.name} takes no {name}")
-                if not isinstance(table.get(name) or "", str):
-                    raise UsageError(f"{name} must be a path")
+        for table in self.file.overrides.values():
+            _only(table, ["truth", *self.protocol.scene_inputs])
         for size in filter(None, [self.file.memory, self.cluster and self.cluster.memory]):
             parse_size(size)  # type: ignore[arg-type]
         if self.cluster and (self.cluster.kind is None) == (self.cluster.address is None):
@@ -219,6 +226,14 @@ class Config:
                 'cluster: give the network interface that the nodes share, such as "ib0", '
                 'or "lo" if they are all this machine'
             )
+
+
+def _only(table: dict[str, Any], inputs: Iterable[str]) -> dict[str, str]:
+    paths = {name: table[name] for name in inputs if name in table}
+    for name, path in paths.items():
+        if not isinstance(path, str):
+            raise UsageError(f"{name} must be a path")
+    return paths
 
 
 def _one_of(kind: str, name: str, known: Iterable[str]) -> str:

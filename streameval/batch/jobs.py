@@ -17,7 +17,7 @@ from streameval.engine.runtime.budget import WholeProcess
 from streameval.engine.runtime.limits import parse_size
 from streameval.errors import InputError, StreamevalError, UsageError
 from streameval.formats.files import read_text
-from streameval.protocols.registry import PROTOCOLS
+from streameval.protocols.registry import protocol_named
 from streameval.report.result_files import Cost, JobFile
 from streameval.report.rules import file_identities, relative_path
 from streameval.version import __version__
@@ -31,7 +31,8 @@ class Job:
     protocol: str
     method: str
     scene: str
-    inputs: list[str]
+    inputs: list[str]  # the thing scored, and the truth
+    other_inputs: dict[str, str]
     options: dict[str, Any]
     fingerprint: str  # of all that affects the score
     input_bytes: int
@@ -68,16 +69,17 @@ def plan_jobs(config: Config) -> list[Job]:
 
 
 def _job(config: Config, method: str, scene: str, stamp: Callable[[str], _Stamp]) -> Job:
-    protocol, options = config.protocol.name, config.options(method, scene)
+    protocol, options = config.protocol_name, config.options(method, scene)
     inputs = list(map(str, config.inputs(method, scene)))
+    others = {name: str(path) for name, path in config.other_inputs(method, scene).items()}
     settings = config.protocol.settings.resolve(options)
-    stamps = [stamp(path) for path in _files_read(config, inputs, settings)]
+    stamps = [stamp(path) for path in _files_read(config, inputs, others, settings)]
     paths = settings.paths_among(msgspec.structs.asdict(settings))
     relative = {name: stamp(path)[0] for name, path in paths.items()}
     identity = [__version__, protocol, settings.changed(**relative), ascii(stamps)]
     fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
     size, folder = sum(size for _, size, _ in stamps), str(config.path.absolute().parent)
-    return Job(protocol, method, scene, inputs, options, fingerprint, size, folder)
+    return Job(protocol, method, scene, inputs, others, options, fingerprint, size, folder)
 
 
 def pairs_of(config: Config) -> list[tuple[str, str]]:
@@ -89,24 +91,30 @@ def problem_list(heading: str, lines: list[str]) -> str:
     return f"{heading} ({len(lines)}):" + "".join(f"\n  {line}" for line in lines)
 
 
-def _files_read(config: Config, inputs: list[str], settings: Any) -> list[str]:
+def _files_read(
+    config: Config, inputs: list[str], others: dict[str, str], settings: Any
+) -> list[str]:
     try:
-        return config.protocol.files_read(*inputs[:2], settings, *inputs[2:])
+        return config.protocol.files_read(*inputs, settings, **others)
     except InputError:  # if that is not for a missing file, the job will fail and say why
-        return [*inputs, *settings.files()]
+        return [*inputs, *others.values(), *settings.files()]
 
 
 def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile:
     """Runs in a worker, which `memory` covers whole."""
-    protocol = PROTOCOLS[job.protocol]
+    protocol = protocol_named(job.protocol)
     limits = {"memory": WholeProcess(memory), "threads": threads, "scratch": scratch}
     logging.getLogger("streameval").disabled = True  # the run reports each result's warnings
     try:
         result = protocol.evaluate(
-            *job.inputs, preview=True, **job.options, **(limits if protocol.streams else {})
+            *job.inputs,
+            **job.other_inputs,
+            preview=True,
+            **job.options,
+            **(limits if protocol.streams else {}),
         )
         encoded = msgspec.Raw(result.to_json().encode())
-        identities = file_identities(result, job.folder)
+        identities = file_identities(protocol, result, job.folder)
     except StreamevalError as error:
         return job.failed(str(error))
     except Exception as error:  # one job's fault must not end the others
@@ -121,13 +129,16 @@ def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile
 
 
 def runtime_file(config: Config, method: str, scene: str) -> Path:
-    """By default `<scene>.txt` beside the estimate, as in a submission; else `*_runtime.txt`."""
+    """The method's own `runtime`, or the first of the protocol's places that has a file."""
     stated = config.methods[method]
     if stated.runtime:
         return config.located(stated.runtime, method=method, scene=scene)
     estimate = config.located(stated.path, method=method, scene=scene)
-    beside = config.protocol.name in ("multiview", "twoview") and estimate.suffix.lower() != ".txt"
-    return estimate.with_name(estimate.stem + (".txt" if beside else "_runtime.txt"))
+    names = [
+        n.format(stem=estimate.stem, name=estimate.name) for n in config.protocol.runtime_files
+    ]
+    places = [estimate.parent / name for name in names if name.lower() != estimate.name.lower()]
+    return next((place for place in places if place.is_file()), places[0])
 
 
 def stated_cost(path: Path) -> Cost:

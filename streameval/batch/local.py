@@ -11,7 +11,7 @@ from streameval.batch.jobs import Job
 from streameval.batch.worker import Worker
 from streameval.engine.runtime.budget import LEAST_MEMORY, Memory, budget_and_taken, require_memory
 from streameval.engine.runtime.limits import MIB, thread_count
-from streameval.protocols.registry import PROTOCOLS
+from streameval.protocols.registry import protocol_named
 from streameval.report.result_files import JobFile
 
 _DRIVER_BYTES = 48 * MIB  # what this process may still gain
@@ -41,7 +41,7 @@ def run_locally(
 
 
 def _least_memory(job: Job) -> int:
-    if PROTOCOLS[job.protocol].streams:
+    if protocol_named(job.protocol).streams:
         return LEAST_MEMORY
     return _PLAIN_WORKER_BYTES + _BYTES_PER_INPUT_BYTE * job.input_bytes
 

@@ -15,7 +15,7 @@ from streameval.batch.config import Config
 from streameval.batch.jobs import Job, plan_jobs, runtime_file, stated_cost
 from streameval.engine.runtime.budget import Memory
 from streameval.errors import InputError, UsageError
-from streameval.protocols.registry import PROTOCOLS
+from streameval.protocols.registry import protocol_named
 from streameval.report import result_files as files
 from streameval.report.leaderboard import Leaderboard
 from streameval.report.result_files import Cost, Entry, JobFile, Manifest
@@ -53,7 +53,7 @@ class BatchResult(Record, frozen=True, kw_only=True):
         stored = files.load(path, JobFile)
         if stored is None or stored.error is not None:
             raise InputError(path, f"holds no result ({stored.error if stored else 'not run'})")
-        return files.decoded(path, stored, PROTOCOLS[self.protocol].result)
+        return files.decoded(path, stored, protocol_named(self.protocol).result)
 
 
 class _Warnings(msgspec.Struct):
@@ -93,7 +93,7 @@ def run_batch(
                 if progress:
                     progress(f"{number} of {len(pending)} jobs", number / len(pending))
     result = BatchResult(
-        protocol=batch.protocol.name, results=str(batch.results), jobs=tuple(outcomes.values())
+        protocol=batch.protocol_name, results=str(batch.results), jobs=tuple(outcomes.values())
     )
     return result if dry_run or shard else _with_ranking(result)
 
@@ -118,7 +118,7 @@ def _outcome_so_far(batch: Config, job: Job) -> Outcome:
         scene=job.scene,
         status="unchanged" if is_done else "planned",
         path=str(path),
-        inputs=tuple(job.inputs),
+        inputs=(*job.inputs, *job.other_inputs.values()),
     )
 
 
@@ -143,7 +143,7 @@ def _manifest(batch: Config, jobs: list[Job]) -> Manifest:
             job.fingerprint, cost, batch.own_rules(job.method, job.scene)
         )
     return Manifest(
-        protocol=batch.protocol.name,
+        protocol=batch.protocol_name,
         scenes=batch.scenes,
         groups=batch.groups,
         baseline=batch.file.baseline,

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from streameval.metrics import Metric, share
 from streameval.report.tables import Table, as_text, label, printable, shown
-from streameval.results import Metric, Result
+from streameval.results import Result
 
 
 def print_table(
@@ -18,15 +19,15 @@ def print_items(result: Result, items: dict[str, Any], title: str = "") -> None:
     rows: list[Any] = [(name, item.scores()) for name, item in items.items()]
     rows.append(("mean" if items else "", result.scores()))
     print_table(
-        ["", *map(label, result.METRICS)],
-        ([name, *(shown(scores[m.name], m) for m in result.METRICS)] for name, scores in rows),
+        ["", *map(label, result.metrics())],
+        ([name, *(shown(scores[m.name], m) for m in result.metrics())] for name, scores in rows),
         title,
         len(items) or None,
     )
 
 
-def percent(share: float | None) -> str:
-    return shown(share, Metric("", "", share=True))
+def percent(fraction: float | None) -> str:
+    return shown(fraction, share("", ""))
 
 
 def number(value: float | None) -> str:

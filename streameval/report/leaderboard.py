@@ -10,13 +10,14 @@ from typing import Any
 from streameval.aliases import FilePath
 from streameval.errors import InputError, UsageError, suggestion
 from streameval.inputs.items import name_list
-from streameval.protocols.registry import PROTOCOLS
+from streameval.metrics import Metric
+from streameval.protocols.registry import PROTOCOLS, protocol_named
 from streameval.report import notes, ranking
 from streameval.report import result_files as files
 from streameval.report.ranking import Entrant, Standing
 from streameval.report.result_files import Cost, JobFile, Manifest
 from streameval.report.rules import Rules, rules_in_effect
-from streameval.results import Metric, Result, Scores, headline
+from streameval.results import Result, Scores, headline
 
 # A score's name and tolerance. Scores without one, or with the scene's own, have None.
 Key = tuple[str, float | None]
@@ -70,7 +71,7 @@ class Leaderboard:
     @property
     def metrics(self) -> list[Metric]:
         """The protocol's headline scores, without those that no result has."""
-        known = PROTOCOLS[self.protocol].result.METRICS
+        known = self._declared_metrics()
         present = {name for name, _ in self._keys()}
         return [metric for metric in known if metric.name in present] or list(known[:1])
 
@@ -82,7 +83,7 @@ class Leaderboard:
 
     def metric(self, name: str) -> Metric:
         """A score that is no headline is like the headline whose name differs only in numbers."""
-        headlines = PROTOCOLS[self.protocol].result.METRICS
+        headlines = self._declared_metrics()
         known = [key[0] for cell in self.values.values() for key in cell]
         known += [metric.name for metric in self.metrics]
         if name not in known:
@@ -134,6 +135,13 @@ class Leaderboard:
         gaps = self.standings[method].gaps
         return min(gaps[scene].coverage if scene in gaps else 1.0 for scene in row.scenes)
 
+    def _declared_metrics(self) -> tuple[Metric, ...]:
+        """Those of a result under the table's rules, if there is one."""
+        jobs = sorted(self.results, key=lambda job: bool(self.standings[job[0]].other_rules))
+        if not jobs:
+            return protocol_named(self.protocol).result.METRICS
+        return self.results[jobs[0]].metrics()
+
     def _keys(self) -> set[Key]:
         """Of the scores that there are. A method under other rules does not choose the columns."""
         usual = [m for m, standing in self.standings.items() if not standing.other_rules]
@@ -142,7 +150,7 @@ class Leaderboard:
         return {key for cell in cells for key, value in cell.items() if value is not None}
 
     def _read_method(self, folder: Path, method: str, entries: dict[str, files.Entry]) -> None:
-        kind, lacking = PROTOCOLS[self.protocol].result, []
+        protocol, lacking = protocol_named(self.protocol), []
         for scene in self.rows[-1].scenes:
             path = files.job_path(folder, method, scene)
             stored = files.load(path, JobFile) if scene in entries else None
@@ -151,8 +159,8 @@ class Leaderboard:
             elif stored.error is not None:
                 self.notes.append(f"{method} failed on {scene}: {stored.error}")
             else:
-                result = self.results[method, scene] = files.decoded(path, stored, kind)
-                self.rules[method, scene] = rules_in_effect(result, stored.identities)
+                result = self.results[method, scene] = files.decoded(path, stored, protocol.result)
+                self.rules[method, scene] = rules_in_effect(protocol, result, stored.identities)
         if lacking:
             self.notes.append(f"{method} has no current result for {name_list(lacking)}")
         for row in self.rows:

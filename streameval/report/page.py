@@ -11,11 +11,12 @@ import numpy as np
 from streameval.aliases import FilePath
 from streameval.errors import InputError
 from streameval.formats.files import read_bytes
+from streameval.metrics import Metric
 from streameval.pictures.charts import COLOURS, line_chart, line_style
 from streameval.report import tables
 from streameval.report.leaderboard import Key, Leaderboard, Row, shared_settings
 from streameval.report.result_files import PAGE
-from streameval.results import Metric, Preview
+from streameval.results import Preview
 from streameval.version import __version__
 
 _MARKER = b'<meta name="generator" content="streameval'
@@ -76,6 +77,7 @@ def as_html(board: Leaderboard) -> str:
         settings={name: value for name, value in settings.items() if value is not None},
         data_uri=_data_uri,
         drawing=_drawing,
+        has_lines=any(r.preview and r.preview.lines for r in board.results.values()),
     )
 
 
@@ -95,7 +97,7 @@ def _curves(board: Leaderboard, row: Row, metric: Metric, width: float) -> str |
     lines = {}
     for method in board.methods:
         shares = [board.value(method, row, (metric.name, tolerance)) for tolerance in tolerances]
-        lines[method] = ticks, 100 * np.array(shares, float)
+        lines[method] = ticks, metric.unit.factor * np.array(shares, float)
     chart = line_chart(
         lines,
         "tolerance (cm)",

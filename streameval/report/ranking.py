@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from streameval.report.rules import Rules, differences
 
-MIN_COVERAGE = 0.9
-
 
 class Entrant(NamedTuple):
     """A method's result on one scene."""
@@ -96,23 +94,13 @@ def _most_usual(candidates: list[Rules]) -> list[Rules]:
 def _gap(result: Any, peers: list[Any], min_coverage: float | None) -> Gap:
     coverage, is_penalised = result.covered(), result.penalises_gaps()
     # Format 1 did not record it for trajectories, but the truth has every pose that a peer paired.
-    if is_bound := getattr(result, "coverage", 1) is None:
-        coverage = _poses(result) / max(map(_poses, [result, *peers]))
+    paired = result.unrecorded_coverage()
+    if is_bound := paired is not None:
+        coverage = paired / max(other.unrecorded_coverage() or 0 for other in [result, *peers])
     # With `subset`, each method chooses which of a folder's items it is scored on.
     if items := getattr(result, "items", None):
         offered = set(items).union(*(peer.items for peer in peers))
         coverage *= len(items) / len(offered)
         is_penalised &= len(items) == len(offered)
-    return Gap(coverage, 0 if is_penalised else _limit(result, min_coverage), is_bound)
-
-
-def _poses(result: Any) -> int:
-    return result.pairs if hasattr(result, "pairs") else result.images
-
-
-def _limit(result: Any, min_coverage: float | None) -> float:
-    """Two-view's own `min_coverage`, in percent, lowers the limit too."""
-    if min_coverage is not None:
-        return min_coverage
-    percent = getattr(result.settings, "min_coverage", "")
-    return int(percent) / 100 if percent.isdecimal() else MIN_COVERAGE
+    limit = result.least_coverage() if min_coverage is None else min_coverage
+    return Gap(coverage, 0 if is_penalised else limit, is_bound)

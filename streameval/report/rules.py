@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from streameval.formats.files import read_bytes
+from streameval.protocols.declaration import Protocol
 from streameval.settings import Settings
 
 Rules: TypeAlias = dict[str, Any]
-SCENE_INPUTS = ("truth", "mask", "image_list")
 _SMALL_FILE = 1 << 20
 
 
@@ -24,18 +24,18 @@ def stated_rules(settings: Settings) -> Rules:
     return rules
 
 
-def rules_in_effect(result: Any, identities: Mapping[str, str]) -> Rules:
+def rules_in_effect(protocol: Protocol, result: Any, identities: Mapping[str, str]) -> Rules:
     """`identities` stand in for paths. Without one, a path is taken as it resolves now."""
     rules = stated_rules(result.settings)
     if getattr(getattr(result, "truth", None), "states_units", False):
         rules["truth_units"] = None
-    paths = _rule_paths(result)
+    paths = _rule_paths(protocol, result)
     return rules | {name: identities.get(name) or os.path.realpath(paths[name]) for name in paths}
 
 
-def file_identities(result: Any, folder: str) -> dict[str, str]:
+def file_identities(protocol: Protocol, result: Any, folder: str) -> dict[str, str]:
     """What tells apart the files among a result's rules, even after `folder` has moved."""
-    paths = _rule_paths(result).items()
+    paths = _rule_paths(protocol, result).items()
     return {name: _identity(path, folder) for name, path in paths}
 
 
@@ -50,8 +50,9 @@ def relative_path(path: str, folder: str) -> str:
         return Path(path).as_posix()
 
 
-def _rule_paths(result: Any) -> dict[str, str]:
-    inputs = {name: result.inputs[name] for name in SCENE_INPUTS if name in result.inputs}
+def _rule_paths(protocol: Protocol, result: Any) -> dict[str, str]:
+    names = "truth", *protocol.scene_inputs
+    inputs = {name: result.inputs[name] for name in names if name in result.inputs}
     return result.settings.paths_among(stated_rules(result.settings)) | inputs
 
 

@@ -3,12 +3,11 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from streameval.results import Metric
+from streameval.metrics import Metric
 
 if TYPE_CHECKING:
     from streameval.report.leaderboard import Key, Leaderboard
@@ -47,13 +46,15 @@ def shown(value: float | None, metric: Metric, signed: bool = False) -> str:
     if value is None:
         return MISSING
     sign = "+" if signed else ""
-    text = f"{100 * value:{sign}.2f}" if metric.share else f"{value:{sign}#.4g}".rstrip(".")
+    form = "#.4g" if metric.digits is None else f".{metric.digits}f"
+    text = f"{metric.unit.factor * value:{sign}{form}}".rstrip(".")
     return text.replace("-", "−", 1) if text.startswith("-") else text
 
 
 def label(metric: Metric, tolerance: float | None = None) -> str:
     at = "" if tolerance is None else f" at {length(tolerance)}"
-    return f"{metric.label}{at}{' (%)' * metric.share}"
+    unit = f" ({metric.unit.symbol})" if metric.unit.symbol else ""
+    return f"{metric.label}{at}{unit}"
 
 
 def length(metres: float) -> str:
@@ -106,9 +107,7 @@ def cost_columns(board: "Leaderboard") -> dict[str, dict[str, str]]:
 
 
 def as_text(table: Table) -> str:
-    def width(cell: str) -> int:
-        wide = sum(unicodedata.east_asian_width(character) in "WF" for character in cell)
-        return len(cell) + wide - sum(map(bool, map(unicodedata.combining, cell)))
+    from rich.cells import cell_len as width  # late, as errors and JSON need no table
 
     cells = [[printable(cell) for cell in row] for row in [table.header, *table.rows]]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]

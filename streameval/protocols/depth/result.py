@@ -7,9 +7,24 @@ from msgspec.structs import force_setattr
 
 from streameval.engine.runtime.session import Resources
 from streameval.inputs.options import PairBy
+from streameval.metrics import METRES, Metric, share
 from streameval.protocols.depth.sequence import ERRORS
 from streameval.protocols.depth.settings import DEPTH_PROTOCOLS, DepthSettings
-from streameval.results import Metric, Record, Result, Scores, mean_scores
+from streameval.results import Record, Result, Scores, mean_scores
+
+_DETAILS = (
+    Metric("rmse", "RMSE", METRES, 3, is_detail=True),
+    share("coverage", "Coverage", is_detail=True),
+)
+# The depth protocols whose papers have other tables than `DepthResult.METRICS`.
+_OWN_METRICS = {
+    "sparse-view": (
+        share("abs_rel", "AbsRel", higher_is_better=False),
+        share("delta_1_03", "δ<1.03"),
+        share("delta_1_25", "δ<1.25", is_detail=True),
+        *_DETAILS,
+    )
+}
 
 
 class FrameErrors(Record, frozen=True, kw_only=True):
@@ -31,11 +46,10 @@ class DepthResult(Result, frozen=True, kw_only=True, tag="depth"):
     """For a folder of sequences, `items` has each, and the figures are their mean."""
 
     METRICS = (
-        Metric("abs_rel", "AbsRel"),
-        Metric("delta_1_03", "δ<1.03", True, True),
-        Metric("delta_1_25", "δ<1.25", True, True),
-        Metric("rmse", "RMSE (m)"),
-        Metric("coverage", "Coverage", True, True),
+        Metric("abs_rel", "AbsRel", digits=3),
+        share("delta_1_03", "δ<1.03", is_detail=True),
+        share("delta_1_25", "δ<1.25"),
+        *_DETAILS,
     )
 
     abs_rel: float | None
@@ -65,6 +79,9 @@ class DepthResult(Result, frozen=True, kw_only=True, tag="depth"):
             added = {name: rules[name] for name in ("middle", "negative_fit")}
             force_setattr(self, "settings", self.settings.changed(sparse=True, **added))
             force_setattr(self, "scored_pixels", self.pixels)
+
+    def metrics(self) -> tuple[Metric, ...]:
+        return _OWN_METRICS.get(self.settings.protocol, self.METRICS)
 
     def scores(self) -> Scores:
         return {name: getattr(self, name) for name in (*ERRORS, "coverage")}

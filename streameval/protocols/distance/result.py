@@ -3,19 +3,24 @@
 from streameval.engine.runtime.session import Resources
 from streameval.inputs.clouds.alignment import Alignment
 from streameval.inputs.clouds.placing import CloudSummary
+from streameval.metrics import MILLIMETRES, Metric, share
 from streameval.protocols.distance.measure import Distances
 from streameval.protocols.distance.settings import DistanceSettings
-from streameval.results import Metric, Result
+from streameval.results import Result, Scores
 
 
 class DistanceResult(Result, frozen=True, kw_only=True, tag="distance"):
     METRICS = (
-        Metric("fscore", "F-score", True, True),
-        Metric("precision", "Precision", True, True),
-        Metric("recall", "Recall", True, True),
-        Metric("chamfer", "Chamfer (m)"),
-        Metric("hausdorff", "Hausdorff (m)"),
-        Metric("normal_consistency", "Normal consistency", False, True),
+        share("fscore", "F-score"),
+        share("precision", "Precision"),
+        share("recall", "Recall"),
+        Metric("chamfer", "Chamfer", MILLIMETRES, 2),
+        Metric("accuracy_mean", "Acc", MILLIMETRES, 2, is_detail=True),
+        Metric("accuracy_median", "Acc median", MILLIMETRES, 2, is_detail=True),
+        Metric("completeness_mean", "Comp", MILLIMETRES, 2, is_detail=True),
+        Metric("completeness_median", "Comp median", MILLIMETRES, 2, is_detail=True),
+        Metric("hausdorff", "Hausdorff", MILLIMETRES, 1, is_detail=True),
+        Metric("normal_consistency", "NC", digits=3, higher_is_better=True),
     )
 
     tolerances: tuple[float, ...]
@@ -32,3 +37,18 @@ class DistanceResult(Result, frozen=True, kw_only=True, tag="distance"):
     alignment: Alignment | None
     settings: DistanceSettings
     resources: Resources
+
+    def scores(self) -> Scores:
+        """Every benchmark has all of these, and its metrics give some of them its own words."""
+        return {
+            "fscore": self.fscore,
+            "precision": self.precision,
+            "recall": self.recall,
+            "chamfer": self.chamfer,
+            "accuracy_mean": self.reconstruction_to_truth.mean,
+            "accuracy_median": self.reconstruction_to_truth.median,
+            "completeness_mean": self.truth_to_reconstruction.mean,
+            "completeness_median": self.truth_to_reconstruction.median,
+            "hausdorff": self.hausdorff,
+            "normal_consistency": self.normal_consistency,
+        }

@@ -3,17 +3,18 @@
 from streameval.engine.runtime.session import Resources
 from streameval.inputs.clouds.alignment import Alignment
 from streameval.inputs.clouds.placing import CloudSummary
+from streameval.metrics import share
 from streameval.protocols.multiview.settings import MultiviewSettings
-from streameval.results import Metric, Result
+from streameval.results import Result
 
 
 class MultiviewResult(Result, frozen=True, kw_only=True, tag="multiview"):
     """Tuples have one entry per tolerance. The `point_*` scores are not averaged over voxels."""
 
     METRICS = (
-        Metric("f1", "F1", True, True),
-        Metric("accuracy", "Accuracy", True, True),
-        Metric("completeness", "Completeness", True, True),
+        share("f1", "F1"),
+        share("accuracy", "Accuracy"),
+        share("completeness", "Completeness"),
     )
 
     tolerances: tuple[float, ...]

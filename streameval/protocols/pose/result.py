@@ -4,22 +4,25 @@ from collections.abc import Sequence
 from typing import Self
 
 from streameval.inputs.options import PairBy
+from streameval.metrics import DEGREES, Metric, Unit, share
 from streameval.protocols.pose.errors import FIGURES, PAIRWISE
 from streameval.protocols.pose.settings import PoseSettings
-from streameval.results import Metric, Result, Scores, mean_scores
+from streameval.results import Result, Scores, mean_scores
+
+_TRUTHS_UNITS = Unit("GT units")
 
 
 class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
     """Lengths are in the truth's units. For a folder, `items` has each sequence."""
 
     METRICS = (
-        Metric("ate_rmse", "ATE"),
-        Metric("rpe_trans_rmse", "RPE-trans"),
-        Metric("rpe_rot_rmse_deg", "RPE-rot (°)"),
-        Metric("rra_15", "RRA@15", True, True),
-        Metric("rta_15", "RTA@15", True, True),
-        Metric("auc_30", "AUC@30", True, True),
-        Metric("coverage", "Coverage", True, True),
+        Metric("ate_rmse", "ATE", _TRUTHS_UNITS),
+        Metric("rpe_trans_rmse", "RPE-trans", _TRUTHS_UNITS),
+        Metric("rpe_rot_rmse_deg", "RPE-rot", DEGREES, 3),
+        share("rra_15", "RRA@15", is_detail=True),
+        share("rta_15", "RTA@15", is_detail=True),
+        share("auc_30", "AUC@30", is_detail=True),
+        share("coverage", "Coverage", is_detail=True),
     )
 
     pairs: int
@@ -56,6 +59,9 @@ class PoseResult(Result, frozen=True, kw_only=True, tag="pose"):
 
     def covered(self) -> float:
         return 1.0 if self.coverage is None else self.coverage
+
+    def unrecorded_coverage(self) -> int | None:
+        return self.pairs if self.coverage is None else None
 
     def penalises_gaps(self) -> bool:
         return False

@@ -1,19 +1,20 @@
 """ETH3D's SLAM scores."""
 
+from streameval.metrics import CENTIMETRES, Metric, Unit, share
 from streameval.protocols.slam.comparison import TrajectoryErrors
 from streameval.protocols.slam.settings import SlamSettings
-from streameval.results import Metric, Result, Scores
+from streameval.results import Result, Scores
 
 
 class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
     """For a folder, `items` has each sequence, and the errors are their means."""
 
     METRICS = (
-        Metric("se3_ate_rmse", "SE3 ATE (m)"),
-        Metric("sim3_ate_rmse", "Sim3 ATE (m)"),
-        Metric("se3_translation_1m", "SE3 translation at 1 m", True),
-        Metric("sim3_translation_1m", "Sim3 translation at 1 m", True),
-        Metric("se3_rotation_1m", "Rotation at 1 m (°/m)"),
+        Metric("se3_ate_rmse", "SE3 ATE", CENTIMETRES, 3),
+        Metric("sim3_ate_rmse", "Sim3 ATE", CENTIMETRES, 3),
+        share("se3_translation_1m", "SE3 translation at 1 m", higher_is_better=False),
+        share("sim3_translation_1m", "Sim3 translation at 1 m", higher_is_better=False),
+        Metric("se3_rotation_1m", "Rotation at 1 m", Unit("°/m"), 3),
     )
 
     images: int  # at which poses were compared
@@ -34,6 +35,9 @@ class SlamResult(Result, frozen=True, kw_only=True, tag="slam"):
 
     def covered(self) -> float:
         return 1.0 if self.coverage is None else self.coverage
+
+    def unrecorded_coverage(self) -> int | None:
+        return self.images if self.coverage is None else None
 
     def penalises_gaps(self) -> bool:
         """Every listed image counts, whether or not the estimate has a pose near it."""

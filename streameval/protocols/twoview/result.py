@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Self
 
+from streameval.metrics import PIXELS, Metric, share
 from streameval.pictures.disparities import THRESHOLDS
 from streameval.protocols.twoview.settings import TwoviewSettings
-from streameval.results import Metric, Record, Result, Scores, mean_scores
+from streameval.results import Record, Result, Scores, mean_scores
 
 _LEAST_COVERAGE = {"any": 0, "dense": 1, "90": 0.9, "80": 0.8, "50": 0.5}
 
@@ -31,14 +32,14 @@ class TwoviewResult(Result, frozen=True, kw_only=True, tag="twoview"):
 
     METRICS = (
         *(
-            Metric(f"non_occluded_{name}", f"Bad {size:g}", True)
+            share(f"non_occluded_{name}", f"Bad {size:g}", higher_is_better=False)
             for name, size in THRESHOLDS.items()
         ),
-        Metric("non_occluded_avgerr", "Mean error (px)"),
-        Metric("non_occluded_coverage", "Coverage", True, True),
-        Metric("all_bad_1_0", "Bad 1, all pixels", True),
-        Metric("all_avgerr", "Mean error, all pixels (px)"),
-        Metric("all_coverage", "Coverage, all pixels", True, True),
+        Metric("non_occluded_avgerr", "Mean error", PIXELS, 3),
+        share("non_occluded_coverage", "Coverage", is_detail=True),
+        share("all_bad_1_0", "Bad 1, all pixels", higher_is_better=False, is_detail=True),
+        Metric("all_avgerr", "Mean error, all pixels", PIXELS, 3, is_detail=True),
+        share("all_coverage", "Coverage, all pixels", is_detail=True),
     )
 
     non_occluded: Errors | None
@@ -60,6 +61,11 @@ class TwoviewResult(Result, frozen=True, kw_only=True, tag="twoview"):
 
     def penalises_gaps(self) -> bool:
         return False
+
+    def least_coverage(self) -> float:
+        """The site's own tables for sparse methods lower the limit."""
+        usual = super().least_coverage()
+        return min(_LEAST_COVERAGE[self.settings.min_coverage] or usual, usual)
 
     def falls_short(self) -> bool:
         return self.all is None or self.all.coverage < _LEAST_COVERAGE[self.settings.min_coverage]
