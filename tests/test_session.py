@@ -8,6 +8,7 @@ import pytest
 
 from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.session import Session
+from streameval.engine.runtime.workers import stop_if_cancelled
 
 pytestmark = pytest.mark.windows
 
@@ -21,7 +22,7 @@ def test_a_session_goes_on_after_a_failure(threads):
     def forgiving(number):
         with pytest.raises(ZeroDivisionError):
             session.each(lambda divisor: 1 / divisor, [1, 0, 2])
-        session.workers.check()
+        stop_if_cancelled()
         return number
 
     with session_with(threads) as session:
@@ -35,7 +36,7 @@ def test_a_failure_stops_the_tasks_within_other_tasks():
     def endless(_):
         started.set()
         for _ in range(3000):
-            session.workers.check()
+            stop_if_cancelled()
             threading.Event().wait(0.01)
         finished.append(True)
 
@@ -80,3 +81,27 @@ def test_threads_share_scratch_files_that_vanish(tmp_path):
         spool = session.spool()
         session.each(round_trip, range(300))
     assert session.resources().spilled == 300 * 24000 and not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("order", [(0.5, 0.25, 0.125), (0.125, 0.25, 0.5)])
+def test_shares_do_not_depend_on_the_order_of_calls(order):
+    with session_with(arena=1 << 16) as session:
+        with session.scope():
+            assert [session.spool(share=share).held / (1 << 16) for share in order] == list(order)
+        sides = [session.storage(share) for share in order]
+        assert [side.spool().held / (1 << 16) for side in sides] == list(order)
+
+
+def test_a_side_keeps_its_memory_when_other_work_ends():
+    values = np.arange(64.0)
+    with session_with(arena=4096) as session, session.storage(0.5) as storage:
+        with session.scope():
+            session.spool(1000)
+            spool = storage.spool()
+            block = spool.append(values)
+        spool.trim()
+        with session.scope():
+            later = session.spool()
+            assert later.held == 4096 - 1024 - values.nbytes
+            later.append(np.zeros(later.held, np.uint8))
+        assert not block.is_spilled and (spool.view(block) == values).all()

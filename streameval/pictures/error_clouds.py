@@ -126,12 +126,14 @@ def write_points(
     session: Session, values: PointValues, origin: Array, files: Sequence[PointFile]
 ) -> list[str]:
     """Returns warnings."""
-    store, in_order = values.store, any(file.in_order for file in files)
-    sample = finite_sample(session, store.sources, 1000) if in_order else np.empty(0)
+    tiling, in_order = values.tiling, any(file.in_order for file in files)
+    sample = finite_sample(session, tiling.sources, 1000) if in_order else np.empty(0)
     centre = origin + (np.median(sample, axis=0) if len(sample) else 0)
-    firsts = np.cumsum(store.kept) - store.kept
+    kept = tiling.kept
+    firsts = np.cumsum(kept) - kept
+    coordinate = np.float64 if origin.any() else tiling.sources[0].sample.dtype
     for file in files:
-        file.start(store.count, np.float64 if origin.any() else store.dtype, centre)
+        file.start(tiling.count, coordinate, centre)
 
     def write(number: int) -> None:
         points, labels = values.run(number)
@@ -139,8 +141,8 @@ def write_points(
             file.write(int(firsts[number]), points + origin if origin.any() else points, labels)
 
     if in_order:
-        for number in range(len(store.runs)):
-            session.each(write, [number], store.kept[number])
+        for number in range(len(tiling.runs)):
+            session.each(write, [number], kept[number])
     else:
-        session.each(write, range(len(store.runs)), store.count)
+        session.each(write, range(len(tiling.runs)), tiling.count)
     return [warning for file in files for warning in file.finish()]

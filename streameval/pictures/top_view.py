@@ -10,10 +10,12 @@ from streameval.aliases import Array
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import Source, finite_sample
 from streameval.formats.maps.png import png_bytes
+from streameval.inputs.clouds.opening import Role
 from streameval.pictures.previews import BLANK, LONGEST_SIDE, UNKNOWN, blend
 from streameval.results import Preview, headline
 
 _MOST_POINTS = 4_000_000
+_PANELS = {"reconstruction": 0, "truth": 1}
 
 
 class TopView:
@@ -34,8 +36,9 @@ class TopView:
         self._counts = np.zeros((2, *self._shape, 3), np.int64)  # unobserved, failed, passed
         self._lock = threading.Lock()
 
-    def add(self, panel: int, points: Array, verdicts: Array) -> None:
+    def add(self, role: Role, points: Array, verdicts: Array) -> None:
         """`verdicts` are 0 for unobserved, 1 for failed and 2 for passed."""
+        panel = _PANELS[role]
         picked = slice(0, len(points), self._steps[panel])
         u, v = ((points[picked, self._axes] - self._corner) / self._pixel).T
         inside = (u >= 0) & (u < self._shape[0]) & (v >= 0) & (v < self._shape[1])

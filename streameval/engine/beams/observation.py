@@ -12,7 +12,9 @@ from streameval.compiled.lanes import LANES
 from streameval.engine.beams.index import BeamIndex, directions
 from streameval.engine.beams.kernels import Scanner, near_children, observe_tree, work_arrays
 from streameval.engine.beams.overflowing import SAFE_COORDINATE, Fan, observe_overflowing
+from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
+from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.leaves import padded
 from streameval.engine.search.tree import NODE, as_nodes
@@ -49,7 +51,7 @@ class BeamStates:
         self._beam = np.float32(radius), np.float32(tangent), tolerances[-1]
         self._tile_nodes = as_nodes(forest.boxes)
         self._furthest = np.abs(forest.boxes).max(axis=1)
-        self._spool = session.spool(forest.count + 128 * len(forest))
+        self._spool = session.spool(forest.count + 128 * len(forest), shares.STATES)
         unobserved = (np.full(padded(t.count), 2 * len(tolerances), np.uint8) for t in forest.tiles)
         self._blocks = [self._spool.append(states) for states in unobserved]
         self._locks = [threading.Lock() for _ in forest.tiles]
@@ -102,10 +104,10 @@ class BeamStates:
 
     def _finish(self, resume: Callable[[int], int]) -> None:
         """Call a kernel until it has no more to go on with."""
-        self._session.workers.check()
+        stop_if_cancelled()
         first = 0
         while first := resume(first):
-            self._session.workers.check()
+            stop_if_cancelled()
 
 
 def _interleaved(sectors: list[Tile], threads: int) -> list[Tile]:

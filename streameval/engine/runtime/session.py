@@ -1,16 +1,16 @@
 """One evaluation's threads, memory, scratch files and clock."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Self
-
-import numpy as np
 
 from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.workers import Item, Outcome, Workers
-from streameval.engine.storage.spool import ALIGNMENT, Spool, aligned
+from streameval.engine.storage.arena import Arena, Storage
+from streameval.engine.storage.spool import Spool
 from streameval.errors import blaming
 from streameval.results import Progress, Record
 from streameval.system import peak_resident_bytes
@@ -32,39 +32,38 @@ class Session:
         self.workers, self._lock = Workers(plan.threads), threading.Lock()
         self._seconds: dict[str, float] = {}
         self._phase, self._work_done, self._work_expected = "", 0.0, float("inf")
-        # Pages cost nothing until touched, and later phases reuse those of earlier ones.
         with blaming("memory", "the budget cannot be reserved", MemoryError, ValueError):
-            self._free = aligned((plan.arena_bytes,), np.uint8)
-        self._spools, self._spilled = ExitStack(), 0
+            self._arena = Arena(plan.arena_bytes, plan.scratch)
+        self._work = Storage(self._arena, plan.arena_bytes, plan.arena_bytes)
+        self._spilled = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.workers.close()
-        self._spools.close()
-        self._free = np.empty(0, np.uint8)
+        self._work.clear()
+        # The memory goes when the last storage that was cut from it does.
+        self._spilled, self._arena = self._arena.spilled, Arena(0, None)
+        self._work = Storage(self._arena, 0, 0)
 
-    def spool(self, size: float = float("inf"), share: float = 1.0) -> Spool:
-        """Room for `size` bytes, of which what exceeds `share` of the free memory spills."""
-        held = int(min(size + ALIGNMENT, len(self._free) * share)) // ALIGNMENT * ALIGNMENT
-        spool, self._free = Spool(self._free[:held], self.plan.scratch), self._free[held:]
-        self._spools.callback(self._retire, spool)
-        return spool
+    def storage(self, share: float) -> Storage:
+        """For what one side keeps. It is the caller's to close, and may outlive the session."""
+        return Storage(self._arena, self._arena.size, int(share * self._arena.size))
 
-    def _retire(self, spool: Spool) -> None:
-        self._spilled += spool.spilled
-        spool.close()
+    def spool(self, size: float = math.inf, share: float = 1.0) -> Spool:
+        """Room for `size` bytes until the scope ends. What exceeds its `share` of that spills."""
+        return self._work.spool(size, share)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Spools made inside end with it, and their memory is free again."""
-        outer = self._free, self._spools
-        with ExitStack() as self._spools:
-            try:
+        """A piece of work, which shares out the memory that is free now, and frees it again."""
+        outer, room = self._work, self._arena.room()
+        try:
+            with Storage(self._arena, room, room) as self._work:
                 yield
-            finally:
-                self._free, self._spools = outer
+        finally:
+            self._work = outer
 
     def each(
         self, task: Callable[[Item], Outcome], items: Sequence[Item], work: float = 0

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _END: Any = object()
+_this_thread = threading.local()
 
 
 @dataclass
@@ -21,6 +22,13 @@ class _Round:
 
     def is_over(self) -> bool:
         return self.stopped or (self.outer is not None and self.outer.is_over())
+
+
+def stop_if_cancelled() -> None:
+    """Called by long tasks, so that they end when another of their evaluation has failed."""
+    current = getattr(_this_thread, "round", None)
+    if current is not None and current.is_over():
+        raise CancelledError
 
 
 class Workers:
@@ -41,10 +49,10 @@ class Workers:
         outcomes: dict[int, Outcome] = {}
         failures: dict[int, Exception] = {}
         queue, numbers, drawing = iter(items), count(), threading.Lock()
-        this = _Round(self._round())
+        this = _Round(getattr(_this_thread, "round", None) or self._life)
 
         def drain() -> None:
-            self._local.round = this
+            before, _this_thread.round = getattr(_this_thread, "round", None), this
             try:
                 while not this.is_over():
                     with drawing:
@@ -58,21 +66,13 @@ class Workers:
             except Exception as error:
                 failures[number], this.stopped = error, True
             finally:
-                self._local.round = this.outer
+                _this_thread.round = before
 
         threads = min(self._threads, len(items)) if isinstance(items, Sized) else self._threads
         self._share(drain, threads, this)
         if failures or this.is_over():
             raise failures[min(failures)] if failures else CancelledError
         return [outcomes[number] for number in range(len(outcomes))]
-
-    def check(self) -> None:
-        """Called by long tasks, so that they end when another has failed."""
-        if self._round().is_over():
-            raise CancelledError
-
-    def _round(self) -> _Round:
-        return getattr(self._local, "round", self._life)
 
     def _share(self, drain: Callable[[], None], threads: int, this: _Round) -> None:
         if threads <= 1 or hasattr(self._local, "is_worker"):

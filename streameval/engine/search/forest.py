@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.tree import Tree, data_length
-from streameval.engine.storage.sources import Source
+from streameval.engine.storage.arena import Storage
+from streameval.engine.storage.sources import Source, row_count
 from streameval.engine.storage.spool import Block
 from streameval.engine.storage.tiles import Tile, TileStore
 
@@ -17,35 +18,44 @@ _NUMBERS_PER_POINT = 3.5  # three coordinates, and a share of the boxes
 _DISC_BYTES = 5  # per point; only exact searches, which are float64, use discs
 
 
+class _Planted(NamedTuple):
+    tree: Block
+    order: Block
+    box: Array
+
+
 class Forest:
+    """It lasts as long as its storage, and any number of threads and sessions may search it."""
+
     def __init__(
-        self, session: Session, sources: Sequence[Source], share: float, ordered: bool = False
+        self, session: Session, storage: Storage, sources: Sequence[Source], ordered: bool = False
     ) -> None:
-        """Takes up to `share` of the free memory. `ordered` keeps the way back to input order."""
+        """`ordered` keeps the way back to input order."""
         self.dtype: np.dtype[Any] = sources[0].sample.dtype
         point_bytes = _NUMBERS_PER_POINT * self.dtype.itemsize + 4 * ordered
         point_bytes += _DISC_BYTES * (self.dtype == np.float64)
+        total = row_count(sources)
+        self._spool = storage.spool(total * point_bytes + (1 << 16))
         self._discs: dict[int, Block] = {}
-        self._lock, self.check = threading.Lock(), session.workers.check
-        total = sum(source.count for source in sources)
-        self._spool = session.spool(total * point_bytes + (1 << 16), share)
+        self._lock = threading.Lock()
 
-        def plant(tile: Tile) -> tuple[Block, Block, Array]:
+        def plant(tile: Tile) -> _Planted:
             with self._spool.filling((data_length(tile.count),), self.dtype) as (block, data):
-                tree, order = Tree.build(self.store.rows(tile), data)
-            return block, self._spool.append(order if ordered else order[:0]), tree.box.copy()
+                tree, order = Tree.build(store.rows(tile), data)
+            kept_order = self._spool.append(order if ordered else order[:0])
+            return _Planted(block, kept_order, tree.box.copy())
 
         with session.scope():
-            self.store = TileStore(session, sources)
-            self._planted = session.each(plant, self.store.tiles, work=total)
-        self.tiles, self.count = self.store.tiles, self.store.count
-        self.boxes = np.array([box for *_, box in self._planted], self.dtype).reshape(-1, 6)
+            store = TileStore(session, sources)
+            self._planted = session.each(plant, store.tiles, work=total)
+        self.tiling, self.tiles, self.count = store.tiling, store.tiles, store.count
+        self.boxes = np.array([planted.box for planted in self._planted], self.dtype).reshape(-1, 6)
 
     def __len__(self) -> int:
         return len(self.tiles)
 
     def tree(self, number: int) -> Tree:
-        return Tree.over(self.tiles[number].count, self._spool.view(self._planted[number][0]))
+        return Tree.over(self.tiles[number].count, self._spool.view(self._planted[number].tree))
 
     def discs(self, number: int) -> Array:
         """Made on first use: only searches from afar gain by them."""
@@ -55,7 +65,7 @@ class Forest:
         return self._spool.view(self._discs[number])
 
     def order(self, number: int) -> Array:
-        return self._spool.view(self._planted[number][1])
+        return self._spool.view(self._planted[number].order)
 
     def nearest_first(self, box: Array) -> tuple[list[int], list[float]]:
         """Tile numbers by their squared gaps to `box`, and those gaps, rounded as kernels do."""

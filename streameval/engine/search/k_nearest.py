@@ -12,6 +12,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
 from streameval.compiled.lanes import LANES, Lanes, bits, largest, load, store, where
+from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.leaves import Packet, leaf_point, leaf_points, padded
 from streameval.engine.search.tree import DEPTH, Tree, child, repeats
@@ -70,7 +71,7 @@ def _search(
         tree, row = forest.tree(number), 0
         columns = (tree.points, values(number)) if values else (tree.points,)
         while row < len(held):
-            forest.check()
+            stop_if_cancelled()
             discs = forest.discs(number) if is_long else None
             row = _search_tree(queries, first, row, tree, discs, columns, number == own, ranks)
             is_long |= row < len(held)

@@ -23,6 +23,7 @@ from streameval.compiled.lanes import (
     store,
     where,
 )
+from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.leaves import Box, Packet, leaf_point, leaf_points, padded
 from streameval.engine.search.tree import DEPTH, Tree, child, repeats
@@ -73,7 +74,7 @@ def _sweep(
             tree, discs = forest.tree(number), forest.discs(number) if with_discs else None
             group = 0
             while group < len(reaches):
-                forest.check()
+                stop_if_cancelled()
                 group = _search_tree(queries, group, tree, discs, facing, limits, bounds, reaches)
                 if group < len(reaches) and not with_discs and not len(limits):
                     return False

@@ -4,6 +4,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.lanes import LANES
+from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.k_nearest import k_nearest
@@ -21,7 +22,7 @@ class Normals:
 
     def __init__(self, session: Session, forest: Forest) -> None:
         self.forest, self._session = forest, session
-        self._spool = session.spool(25 * forest.count, 0.5)
+        self._spool = session.spool(25 * forest.count, shares.NORMALS)
         self._blocks = session.each(self._estimate, range(len(forest)), NORMAL_WORK * forest.count)
 
     def of(self, number: int) -> Array:
@@ -33,8 +34,9 @@ class Normals:
 
         def total(number: int) -> int:
             tree = self.forest.tree(number)
-            theirs = np.concatenate([*k_nearest(tree, other.forest, 1, other.of)])[: tree.size, 0]
-            x, y, z = (unpack(self.of(number), tree.size) * theirs).T
+            found = np.concatenate([*k_nearest(tree, other.forest, 1, other.of)])
+            own, nearest = unpack(self.of(number), tree.size), found[: tree.size, 0]
+            x, y, z = (own * nearest).T
             return exact_sum(np.abs(x + y + z))
 
         totals = self._session.each(total, range(len(self.forest)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.runtime.session import Session
+from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.storage.placing import cast, moved
 from streameval.engine.storage.sources import Source, decoded, spans, surveyed
 from streameval.engine.storage.spool import Block, Spool
@@ -46,7 +47,7 @@ def surface_source(
     def sample(corners: Array) -> list[Block]:
         blocks = []
         for points in surface_samples(triangles(corners), spacing, seed, size, box):
-            workers.check()
+            stop_if_cancelled()
             blocks.append(spool.append(points))
         return blocks
 

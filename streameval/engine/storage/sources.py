@@ -44,6 +44,10 @@ def spans(count: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def row_count(sources: Iterable[Source]) -> int:
+    return sum(source.count for source in sources)
+
+
 def runs_of(sources: Sequence[Source], length: int) -> list[Run]:
     return [Run(source, *span) for source in sources for span in spans(source.count, length)]
 
@@ -67,7 +71,7 @@ def cloud_source(session: Session, spool: Spool, cloud: Cloud) -> Source:
 
 def finite_sample(session: Session, sources: Sequence[Source], size: int) -> Array:
     """Up to about `size` finite points, as float64, spread evenly over the sources."""
-    step = max(1, -(-sum(source.count for source in sources) // size))
+    step = max(1, -(-row_count(sources) // size))
     parts = [_sample(session, source.count, source.read, step) for source in sources]
     return np.concatenate([np.empty((0, 3)), *(part[are_finite(part)] for part in parts)])
 

@@ -58,6 +58,11 @@ class Spool:
         self.spilled = 0
         self.clear()
 
+    @property
+    def held(self) -> int:
+        """Bytes of memory, used or not."""
+        return len(self._memory)
+
     def append(self, array: Array) -> Block:
         block = self._reserve(array.shape, array.dtype)
         if block.is_spilled:
@@ -96,6 +101,10 @@ class Spool:
 
     def clear(self) -> None:
         self._ends, self._file_of_thread = [0] * (1 + _FILES), dict[int, int]()
+
+    def trim(self) -> None:
+        """Give up the memory that is not in use. Whatever is added later spills."""
+        self._memory = self._memory[: self._ends[0]]
 
     def close(self) -> None:
         self._memory, self._is_closed = np.empty(0, np.uint8), True

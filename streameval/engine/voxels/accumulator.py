@@ -10,11 +10,12 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.lanes import LANES
 from streameval.engine.runtime.session import Session
+from streameval.engine.runtime.shares import BORDERS
 from streameval.engine.search.leaves import padded
 from streameval.engine.search.tree import Tree
 from streameval.engine.storage.sources import surveyed
 from streameval.engine.storage.spooled_rows import SpooledRows
-from streameval.engine.storage.tiles import Tile, TileStore
+from streameval.engine.storage.tiles import Tile, TileStore, Tiling
 from streameval.engine.voxels import kernels
 from streameval.engine.voxels.grouping import first_in_cell
 from streameval.engine.voxels.states import outcomes
@@ -38,8 +39,8 @@ class VoxelAccumulator:
     (cell, state, count), and merged at the end. All sums are integers, so order changes nothing.
     """
 
-    def __init__(self, session: Session, store: TileStore, voxel_size: float, tolerances: int):
-        self._session, self._regions = session, store.partition.regions
+    def __init__(self, session: Session, tiling: Tiling, voxel_size: float, tolerances: int):
+        self._session, self._regions = session, tiling.partition.regions
         self._per_metre = np.float32(1 / float(np.float32(voxel_size)))
         self._tolerances, self._state_bits = tolerances, (2 * tolerances + 1).bit_length()
         tables = np.zeros((2 * tolerances + 2, 2, padded(tolerances)), np.int32)
@@ -48,7 +49,7 @@ class VoxelAccumulator:
         self._tables = np.array([group.reshape(-1) for group in groups])
         self._totals = np.zeros((4, padded(tolerances)), object)
         self._lock = threading.Lock()
-        spool = session.spool(store.count * 2 + (1 << 16), share=0.25)
+        spool = session.spool(tiling.count * 2 + (1 << 16), BORDERS)
         self._borders = [SpooledRows(spool, kernels.RECORD) for _ in _SHIFTS]
 
     def add(self, tile: Tile, tree: Tree, states: Array) -> None:

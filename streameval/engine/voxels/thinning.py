@@ -6,19 +6,30 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import kernel
+from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
+from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.placing import moved
-from streameval.engine.storage.sources import Source, are_finite, each_run, spans, surveyed
+from streameval.engine.storage.sources import (
+    Source,
+    are_finite,
+    each_run,
+    row_count,
+    spans,
+    surveyed,
+)
 from streameval.engine.storage.spooled_rows import SpooledRows
 from streameval.engine.storage.tiles import Tile, TileStore
 from streameval.engine.voxels.grouping import first_in_cell
 from streameval.geometry.transforms import translation
 
 
-def voxel_means(session: Session, sources: Sequence[Source], voxel_size: float) -> Source:
+def voxel_means(
+    session: Session, storage: Storage, sources: Sequence[Source], voxel_size: float
+) -> Source:
     """The grid starts half a voxel below the cloud's lowest corner."""
     origin = _lowest_corner(session, sources) - voxel_size / 2
-    spool = session.spool(25 * sum(source.count for source in sources), 0.25)
+    spool = storage.spool(25 * row_count(sources), shares.THINNED)
     means = SpooledRows(spool, 3, dtype=float)
 
     def cells_of(points: Array) -> Array:
@@ -39,6 +50,7 @@ def voxel_means(session: Session, sources: Sequence[Source], voxel_size: float) 
     with session.scope():
         store = TileStore(session, sources, session.plan.chunk_points * 3 // 4, cells_of)
         session.each(thin, store.regions)
+    spool.trim()
     return surveyed(session, len(means), means.read)
 
 

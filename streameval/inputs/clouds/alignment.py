@@ -1,93 +1,61 @@
 """Taking a reconstruction to the truth's frame, when the user asks for it."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.datasets.eth3d import find_calibration, find_scans
 from streameval.engine.runtime.session import Session
+from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.drawing import drawn
 from streameval.errors import InputError
 from streameval.formats.binary import open_npy
 from streameval.formats.files import suffix
-from streameval.formats.poses.opening import read_trajectory, trajectory_files
+from streameval.formats.poses.opening import read_trajectory
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.formats.text.table import read_numbers
 from streameval.geometry.transforms import affine_matrix, lengths, median, scale_of, transformed
-from streameval.inputs.clouds.placing import Crop, Input, Placed, input_files, load
+from streameval.inputs.clouds.opening import OpenedSide, true_cameras
+from streameval.inputs.clouds.placing import Side, place, realigned
+from streameval.inputs.clouds.records import Alignment, Step
 from streameval.inputs.clouds.settings import CloudSettings
-from streameval.results import Record, is_path
 
 _ICP_POINTS = 300_000  # of each cloud
 
 
-class Step(Record, frozen=True, kw_only=True):
-    method: str  # transform, cameras or icp
-    residual: float | None = None  # RMS, in metres
-    used: int | None = None  # cameras or points
-    offered: int | None = None
-    moved: float | None = None  # by ICP: the median over the reconstruction's points, in metres
-    paired_by: str | None = None  # what the cameras were paired by
-
-
-class Alignment(Record, frozen=True, kw_only=True):
-    """`matrix` takes the reconstruction, in metres, to the truth's frame."""
-
-    matrix: list[list[float]]
-    scale: float
-    residual: float | None  # of the last step
-    steps: tuple[Step, ...]
-
-
-def load_aligned(
+def place_aligned(
     session: Session,
-    given: Input,
-    truth: Input,
-    placed_truth: Placed | None,
+    storage: Storage,
+    reconstruction: OpenedSide,
+    truth: Side | None,
     settings: CloudSettings,
-) -> tuple[Placed, Alignment | None]:
-    """The reconstruction in the truth's frame. ICP needs `placed_truth`."""
-    matrix, steps = np.eye(4), []
+) -> Side:
+    """The reconstruction in the truth's frame. Only cameras and ICP need the `truth`."""
+    alignment = None
     if settings.transform is not None:
-        matrix, steps = _given_matrix(settings.transform), [Step(method="transform")]
+        alignment = followed_by(None, _read_matrix(settings.transform), Step(method="transform"))
     elif settings.cameras:
-        matrix, step = _fit_cameras(given, truth, settings)
-        steps.append(step)
-    place = _placer(session, given, settings)
-    if settings.icp:
-        assert placed_truth is not None
-        with session.scope():
-            change, step = _refine(session, given.name, place(matrix), placed_truth, settings)
-        matrix = change @ matrix
-        steps.append(step)
-    placed = place(matrix)
-    if not steps:
-        return placed, None
-    residual = steps[-1].residual
-    return placed, Alignment(
-        matrix=matrix.tolist(), scale=scale_of(matrix), residual=residual, steps=tuple(steps)
+        assert truth is not None
+        matrix, step = _fit_cameras(reconstruction, truth.opened, settings)
+        alignment = followed_by(None, matrix, step)
+    side = place(session, storage, reconstruction, settings, alignment)
+    if not settings.icp:
+        return side
+    assert truth is not None
+    change, step = _refine(session, side, truth, settings.icp == "scale")
+    return realigned(session, side, followed_by(alignment, change, step), settings)
+
+
+def followed_by(alignment: Alignment | None, change: Array, step: Step) -> Alignment:
+    """An alignment with one more step, which moves the reconstruction by `change`."""
+    matrix = change @ np.array(alignment.matrix) if alignment else change
+    steps = (*alignment.steps, step) if alignment else (step,)
+    return Alignment(
+        matrix=matrix.tolist(), scale=scale_of(matrix), residual=step.residual, steps=steps
     )
 
 
-def files_read(reconstruction: Any, truth: Any, settings: CloudSettings) -> list[str]:
-    files = input_files(reconstruction, truth) + settings.files()
-    if settings.cameras:
-        true_cameras = _true_cameras(find_scans(truth) if is_path(truth) else "", settings)
-        files += trajectory_files(settings.cameras) + trajectory_files(true_cameras)
-    return files
-
-
-def _placer(session: Session, given: Input, settings: CloudSettings) -> Callable[[Array], Placed]:
-    """A cloud is read once. A mesh is sampled anew, since the lattice is fixed in the world."""
-    if any(part.cloud.faces for part in given.parts):
-        return partial(load, session, given, settings)
-    return load(session, given, settings).realigned
-
-
-def _given_matrix(transform: Any) -> Array:
+def _read_matrix(transform: Any) -> Array:
     name, values = "transform", transform
     if isinstance(transform, str):
         name = transform
@@ -98,28 +66,23 @@ def _given_matrix(transform: Any) -> Array:
     return matrix
 
 
-def _true_cameras(scans: str, settings: CloudSettings) -> str:
-    found = settings.truth_cameras or find_calibration(scans)
-    if found is None:
-        raise InputError(scans or "truth", "has no calibration beside it; give --truth-cameras")
-    return str(found)
-
-
-def _fit_cameras(given: Input, truth: Input, settings: CloudSettings) -> tuple[Array, Step]:
+def _fit_cameras(
+    reconstruction: OpenedSide, truth: OpenedSide, settings: CloudSettings
+) -> tuple[Array, Step]:
     from streameval.geometry.registration import robust_similarity
     from streameval.inputs.poses.pairing import paired_poses
 
     assert settings.cameras is not None
-    ours = read_trajectory(settings.cameras)
-    theirs = read_trajectory(_true_cameras(truth.name, settings))
-    paired = paired_poses(_registered(ours), theirs)
+    cameras = read_trajectory(settings.cameras)
+    truth_cameras = read_trajectory(true_cameras(truth.layout, settings))
+    paired = paired_poses(_registered(cameras), truth_cameras)
     # Camera files state no units; they are in those of the cloud that they belong to.
-    source = paired.estimate.positions * (given.parts[0].metres if given.parts else 1)
-    target = paired.truth.positions * truth.parts[0].metres
+    source = paired.estimate.positions * reconstruction.georeference.metres
+    target = paired.truth.positions * truth.georeference.metres
     fit = robust_similarity(source, target) if len(source) >= 3 else None
     if fit is None:
-        cause = f"shares {len(source)} images with {theirs.name}; a fit needs 3, not on one line"
-        raise InputError(ours.name, cause)
+        cause = f"shares {len(source)} images with {truth_cameras.name}"
+        raise InputError(cameras.name, f"{cause}; a fit needs 3, not on one line")
     step = Step(
         method="cameras",
         residual=fit.residual,
@@ -137,20 +100,20 @@ def _registered(cameras: Trajectory) -> Trajectory:
 
 
 def _refine(
-    session: Session, name: str, placed: Placed, truth: Placed, settings: CloudSettings
+    session: Session, reconstruction: Side, truth: Side, with_scale: bool
 ) -> tuple[Array, Step]:
     from threadpoolctl import threadpool_limits
 
     from streameval.geometry.icp import LEAST_POINTS, icp
 
-    crop = Crop(settings)
-    ours, theirs = (crop.applied(side.in_world(float)) for side in (placed, truth))
-    source, target = drawn(session, ours, _ICP_POINTS), drawn(session, theirs, _ICP_POINTS)
+    name = reconstruction.opened.name
+    source = drawn(session, reconstruction.cropped(reconstruction.in_world(float)), _ICP_POINTS)
+    target = drawn(session, truth.cropped(truth.in_world(float)), _ICP_POINTS)
     if min(len(source), len(target)) < LEAST_POINTS:
         cause = f"ICP needs {LEAST_POINTS} distinct points in each cloud, after cropping"
         raise InputError(name, cause)
     with threadpool_limits({"openmp": session.plan.threads, "blas": 1}):
-        fit = icp(source, target, settings.icp == "scale")
+        fit = icp(source, target, with_scale)
     if fit is None or not 0.5 < scale_of(fit.target_from_source) < 2:
         raise InputError(
             name, "ICP diverged: it can only refine; start with --cameras or --transform"

@@ -1,20 +1,21 @@
 """Whether a cloud without a header scored badly because it was read by the wrong columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.engine.runtime.session import Session
 from streameval.engine.storage.placing import moved
-from streameval.engine.storage.sources import are_finite, finite_sample
+from streameval.engine.storage.sources import are_finite, finite_sample, row_count
 from streameval.errors import InputError
 from streameval.formats.clouds.columns import Columns
 from streameval.geometry.transforms import lengths
-from streameval.inputs.clouds.pair import CloudPair
-from streameval.inputs.clouds.placing import Input, Placed
+from streameval.inputs.clouds.layouts import Layout
+from streameval.inputs.clouds.opening import OpenedSide, open_side
+from streameval.inputs.clouds.placing import Side
 from streameval.inputs.clouds.settings import CloudSettings
 from streameval.inputs.rivals import Reading, refuse_rivals
 
@@ -25,39 +26,30 @@ _FEWEST_POINTS, _SAMPLE_POINTS, _PROBES = 100, 20_000, 400
 _CHUNK_POINTS = 1 << 16
 
 
-def check_columns(pair: CloudPair, settings: CloudSettings, score: float) -> None:
+def check_columns(
+    session: Session, reconstruction: Side, truth: Side, settings: CloudSettings, score: float
+) -> None:
     """`score` is the run's F-score: a good run is not looked at again."""
     if score >= _GOOD_SCORE:
         return
-    alignment = np.array(pair.alignment.matrix) if pair.alignment else np.eye(4)
-    for role, given, placed, other, matrix in [
-        ("reconstruction", pair.given, pair.ours, pair.theirs, alignment),
-        ("truth", pair.true, pair.theirs, pair.ours, np.eye(4)),
-    ]:
-        readings = given.parts[0].cloud.column_readings if given.parts else ()
+    for side, other in (reconstruction, truth), (truth, reconstruction):
+        parts = side.opened.parts
+        readings = parts[0].cloud.column_readings if parts else ()
         if len(readings) > 1:
-            reopen = partial(_with_columns, given.name, role, settings)
-            _Comparison(pair, role, placed, other, matrix).run(given, readings, reopen)
-
-
-def _with_columns(name: str, role: str, settings: CloudSettings, columns: Columns) -> Input:
-    return Input.open(name, role, settings.changed(**{f"{role}_columns": columns}))
+            _Comparison(session, side, other).run(readings, settings)
 
 
 class _Comparison:
     """Readings of one side against a sample of the other."""
 
-    def __init__(self, pair: CloudPair, role: str, own: Placed, other: Placed, matrix: Array):
-        self._role, self._matrix = role, matrix
-        self._own, self._other = (
-            finite_sample(pair.session, side.in_world(float), _SAMPLE_POINTS)
-            for side in (own, other)
-        )
-        self._step = sum(source.count for source in own.sources) // _SAMPLE_POINTS + 1
+    def __init__(self, session: Session, side: Side, other: Side) -> None:
+        self._name, self._role = side.opened.name, side.opened.role
+        self._matrix = np.array(side.alignment.matrix) if side.alignment else np.eye(4)
+        self._own = finite_sample(session, side.in_world(float), _SAMPLE_POINTS)
+        self._other = finite_sample(session, other.in_world(float), _SAMPLE_POINTS)
+        self._step = row_count(side.stored) // _SAMPLE_POINTS + 1
 
-    def run(
-        self, given: Input, readings: tuple[Columns, ...], reopen: Callable[[Columns], Input]
-    ) -> None:
+    def run(self, readings: tuple[Columns, ...], settings: CloudSettings) -> None:
         if min(len(self._own), len(self._other)) < _FEWEST_POINTS:
             return
         low, high = np.quantile(self._other, [0.01, 0.99], axis=0)
@@ -67,14 +59,15 @@ class _Comparison:
         def rivals() -> Iterator[Reading]:
             for columns in readings[1:]:
                 with suppress(InputError):  # such as words in that column
-                    rival = reopen(columns)
+                    changed = settings.changed(**{f"{self._role}_columns": columns})
+                    rival = open_side(self._role, Layout(self._name), changed)
                     # Its first chunk rules out most rivals without reading the whole file.
                     if _gap(self._sample(rival, 1), self._other) * _FACTOR < default.error:
                         gaps = self._gaps(self._sample(rival))
                         if min(gaps) < bad:
                             yield self._reading(columns, max(gaps))
 
-        refuse_rivals(given.name, default, rivals(), bad=bad, factor=_FACTOR, unit=" m")
+        refuse_rivals(self._name, default, rivals(), bad=bad, factor=_FACTOR, unit=" m")
 
     def _reading(self, columns: Columns, error: float) -> Reading:
         names = ",".join(columns)
@@ -84,8 +77,8 @@ class _Comparison:
         """Both ways, since columns of normals or colours make a clump that may lie on a surface."""
         return _gap(points, self._other), _gap(self._other, points)
 
-    def _sample(self, given: Input, most_chunks: int | None = None) -> Array:
-        chunks = ((part, c) for part in given.parts for c in part.cloud.chunks(_CHUNK_POINTS))
+    def _sample(self, opened: OpenedSide, most_chunks: int | None = None) -> Array:
+        chunks = ((part, c) for part in opened.parts for c in part.cloud.chunks(_CHUNK_POINTS))
         pieces = [
             moved(chunk()[:: self._step], self._matrix @ part.world_from_stored, np.float64)
             for part, chunk in islice(chunks, most_chunks)

@@ -1,38 +1,99 @@
-"""What is doubtful about a cloud, whatever it scores."""
+"""What became of each side's points, and what is doubtful about it."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval.datasets.eth3d import UNCUT_SCANS
-from streameval.engine.storage.sources import are_finite
-from streameval.inputs.clouds.placing import CloudSummary, Input, Placed
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.sources import are_finite, count_finite, row_count
+from streameval.errors import InputError
+from streameval.formats.clouds.cloud import Cloud
+from streameval.inputs.clouds.low_scores import low_score_warnings
+from streameval.inputs.clouds.placing import Side
+from streameval.inputs.clouds.records import CloudSummary
 
 
-def input_warnings(
-    given: Input, placed: Placed, summary: CloudSummary, finest: float
-) -> Iterator[str]:
-    """What can be said about one input, whatever the scores."""
+class Scored(NamedTuple):
+    """How many of a side's points counted. If it `is_cut`, finite ones may be among the rest."""
+
+    side: Side
+    points: int
+    is_cut: bool
+
+
+def require_points(side: Side, count: int) -> None:
+    if not count:
+        where = " in the crop" if side.crop else ""
+        if excluded := sum(part.cloud.excluded for part in side.opened.parts):
+            where += f", after {excluded:,} were left out as withheld or for their class"
+        raise InputError(side.opened.name, f"has no finite points{where}")
+
+
+def described(
+    session: Session,
+    reconstruction: Scored,
+    truth: Scored,
+    finest: float,
+    scores_are_low: bool,
+    later_warnings: list[str],
+) -> dict[str, Any]:
+    """The fields of a result that are about its inputs. `finest` is the smallest tolerance."""
+    summaries, names, warnings = dict[str, CloudSummary](), dict[str, str](), list[str]()
+    for scored in reconstruction, truth:
+        opened, summary = scored.side.opened, _summary(session, scored)
+        summaries[opened.role], names[opened.role] = summary, opened.name
+        warnings += _warnings(scored.side, summary, finest)
+    if scores_are_low:
+        warnings += low_score_warnings(session, reconstruction.side, truth.side)
+    return {
+        **summaries,
+        "inputs": names,
+        "warnings": (*warnings, *later_warnings),
+        "alignment": reconstruction.side.alignment,
+    }
+
+
+def _summary(session: Session, scored: Scored) -> CloudSummary:
+    side = scored.side
+    clouds = [part.cloud for part in side.opened.parts]
+    excluded = sum(cloud.excluded for cloud in clouds)
+    read = row_count(side.stored)
+    finite = count_finite(session, side.stored) if scored.is_cut else scored.points
+    return CloudSummary(
+        points=scored.points,
+        read=read + excluded,
+        dropped=read - finite,
+        cropped=finite - scored.points,
+        sample_spacing=side.sample_spacing,
+        excluded=excluded,
+        states_units=all(map(_states_units, clouds)),
+    )
+
+
+def _states_units(cloud: Cloud) -> bool:
+    return all(unit and unit.metres for unit in (cloud.horizontal, cloud.vertical))
+
+
+def _warnings(side: Side, summary: CloudSummary, finest: float) -> Iterator[str]:
+    opened = side.opened
+    # One reader's warning stands for all, since tiles are likely to be alike.
+    yield from [warning for part in opened.parts for warning in part.cloud.warnings][:1]
     if not summary.points:
         where = " inside the crop" if summary.cropped else ""
-        yield f"{given.name} has no points{where}, so every score is 0"
-    folder = Path(given.name).parent.name
-    if folder in UNCUT_SCANS:
-        yield (
-            f"{given.name} is from {folder}, which is not cut to what the images see; "
-            "the benchmark scores against dslr_scan_eval or rig_scan_eval"
-        )
-    for source in placed.sources:
+        yield f"{opened.name} has no points{where}, so every score is 0"
+    yield from opened.layout.warnings
+    for source in side.stored:
         points = source.read(0, min(source.count, 1000))
         sizes = np.abs(points[are_finite(points)]).max(axis=1)
         if points.dtype.kind == "f" and points.itemsize <= 4 and len(sizes):
             size = np.sort(sizes)[len(sizes) // 2]
-            step = float(np.spacing(size)) * given.parts[0].metres[0]
+            step = float(np.spacing(size)) * opened.parts[0].metres[0]
             if step > finest / 4 > 0:
                 yield (
-                    f"{given.name} stores float{8 * points.itemsize} coordinates near {size:,.0f}, "
-                    f"where they move in steps of {step:.2g} m: too coarse for a tolerance of "
-                    f"{finest:g} m; export it with double coordinates or a local origin"
+                    f"{opened.name} stores float{8 * points.itemsize} coordinates near "
+                    f"{size:,.0f}, where they move in steps of {step:.2g} m: too coarse for a "
+                    f"tolerance of {finest:g} m; export it with double coordinates or a local "
+                    "origin"
                 )
                 return

@@ -10,10 +10,9 @@ from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import finite_sample
 from streameval.formats.clouds.units import METRES_PER
 from streameval.geometry.transforms import lengths
-from streameval.inputs.clouds.placing import Input, Placed
+from streameval.inputs.clouds.placing import Side
 from streameval.results import harmonic_mean
 
-Side = tuple[Input, Placed]
 _SAMPLE_POINTS, _PROBES = 150_000, 1000
 _NEAR, _ON = 0.015, 0.005  # of the truth's size
 _ASIDE = 3 * _NEAR * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
@@ -27,34 +26,34 @@ _UNIT_NAMES = {
 }
 
 
-def low_score_warnings(
-    session: Session, reconstruction: Side, truth: Side, is_aligned: bool
-) -> Iterator[str]:
+def low_score_warnings(session: Session, reconstruction: Side, truth: Side) -> Iterator[str]:
     """Nothing if the clouds do lie on one another: then the reconstruction is merely poor."""
-    sources = [placed.in_world(float) for _, placed in (reconstruction, truth)]
-    samples = [finite_sample(session, side, _SAMPLE_POINTS) for side in sources]
-    if not all(map(len, samples)):
+    points = [
+        finite_sample(session, side.in_world(float), _SAMPLE_POINTS)
+        for side in (reconstruction, truth)
+    ]
+    if not all(map(len, points)):
         return
-    ours, theirs = map(_Sample, samples)
-    shares = _shares(ours, theirs, _NEAR)
+    samples = _Samples(*map(_Sample, points))
+    shares = samples.shares(_NEAR)
     lie_together = max(shares) > 0.6
     # Part of a room, enlarged about its corner, also fits somewhat.
     needed = max(0.8 if lie_together else 0.3, 2 * harmonic_mean(*shares))
-    rivals = list(_other_units(None if is_aligned else reconstruction[0], truth[0]))
-    extents = f"extents in m: reconstruction {ours.extent()}, truth {theirs.extent()}"
-    if units := next((r for r in rivals if _surfaces_meet(ours, theirs, needed, r.scale)), None):
+    rivals = list(_other_units(reconstruction, truth))
+    extents = samples.extents()
+    if units := next((rival for rival in rivals if samples.meet(needed, rival.scale)), None):
         cause = f"the {units.role} is in {_UNIT_NAMES[units.unit]}; try {units.option}"
         yield f"the scores are near zero, probably because {cause} ({extents})"
     elif lie_together:
         return
-    elif _meets_unposed(session, ours, truth[1], needed):
+    elif _meets_unposed(session, samples.reconstruction, truth, needed):
         yield (
             "the scores are near zero, and the reconstruction matches the scans before their poses "
             "are applied. If the scans are in the world frame already, give their stations in a "
             f"scan list; if it is in a scan's frame, give that pose as --transform ({extents})"
         )
     else:
-        advice = ". ".join(_things_to_check(ours, theirs, rivals, truth))
+        advice = ". ".join(_things_to_check(samples, rivals, truth))
         yield f"the scores are near zero, and the clouds lie mostly apart ({extents}). {advice}"
 
 
@@ -86,56 +85,65 @@ class _Sample:
         return f"({low}) to ({high})"
 
 
-def _other_units(reconstruction: Input | None, truth: Input) -> Iterator[_Units]:
-    """What the options could change: they do nothing to a file that states its units."""
+class _Samples(NamedTuple):
+    reconstruction: _Sample
+    truth: _Sample
+
+    def shares(
+        self, near: float, scale: float = 1.0, shift: Array | float = 0.0
+    ) -> tuple[float, float]:
+        """The share of each near the other, once the reconstruction is scaled, then shifted."""
+        reconstruction, truth = self
+        near, shift = near * truth.size, shift * truth.size
+        return (
+            truth.share_near(reconstruction.probes * scale + shift, near),
+            reconstruction.share_near((truth.probes - shift) / scale, near / scale),
+        )
+
+    def meet(self, needed: float, scale: float = 1.0) -> bool:
+        """Closely, and only so: fog is near every surface, but just as near when moved aside."""
+        if harmonic_mean(*self.shares(_NEAR, scale)) <= needed:
+            return False
+        on = np.array(self.shares(_ON, scale))
+        by_chance = np.mean([self.shares(_ON, scale, shift) for shift in _ASIDE], axis=0)
+        return bool((on - by_chance > 0.5).any())
+
+    def extents(self) -> str:
+        reconstruction, truth = self
+        return f"extents in m: reconstruction {reconstruction.extent()}, truth {truth.extent()}"
+
+
+def _other_units(reconstruction: Side, truth: Side) -> Iterator[_Units]:
+    """What the options could change: nothing about a side that is aligned or states its units."""
     for unit in _UNIT_NAMES:
-        for role, given, power in ("reconstruction", reconstruction, 1), ("truth", truth, -1):
-            if given and not any(part.cloud.horizontal for part in given.parts):
-                scale = (METRES_PER[unit] / given.parts[0].metres[0]) ** power
+        for side, power in (reconstruction, 1), (truth, -1):
+            parts = side.opened.parts
+            if not side.alignment and not any(part.cloud.horizontal for part in parts):
+                scale = (METRES_PER[unit] / parts[0].metres[0]) ** power
                 if not 0.9 < scale < 1.1:
-                    yield _Units(role, unit, scale)
+                    yield _Units(side.opened.role, unit, scale)
 
 
-def _shares(
-    ours: _Sample, theirs: _Sample, near: float, scale: float = 1.0, shift: Array | float = 0.0
-) -> tuple[float, float]:
-    """The share of each cloud near the other, once ours is scaled, then shifted."""
-    near, shift = near * theirs.size, shift * theirs.size
-    of_ours = theirs.share_near(ours.probes * scale + shift, near)
-    return of_ours, ours.share_near((theirs.probes - shift) / scale, near / scale)
-
-
-def _surfaces_meet(ours: _Sample, theirs: _Sample, needed: float, scale: float = 1.0) -> bool:
-    """Closely, and only so: fog is near every surface, but just as near when it is moved aside."""
-    if harmonic_mean(*_shares(ours, theirs, _NEAR, scale)) <= needed:
+def _meets_unposed(session: Session, reconstruction: _Sample, truth: Side, needed: float) -> bool:
+    if all(map(_is_unposed, truth.world_from_stored)):
         return False
-    on = np.array(_shares(ours, theirs, _ON, scale))
-    by_chance = np.mean([_shares(ours, theirs, _ON, scale, shift) for shift in _ASIDE], axis=0)
-    return bool((on - by_chance > 0.5).any())
-
-
-def _meets_unposed(session: Session, ours: _Sample, truth: Placed, needed: float) -> bool:
-    if all(map(_is_unposed, truth.world_from_sources)):
-        return False
-    stored = finite_sample(session, truth.sources, _SAMPLE_POINTS)
-    return _surfaces_meet(ours, _Sample(stored), needed)
+    stored = finite_sample(session, truth.stored, _SAMPLE_POINTS)
+    return _Samples(reconstruction, _Sample(stored)).meet(needed)
 
 
 def _is_unposed(world_from_stored: Array) -> bool:
     return not np.any(world_from_stored - np.diag(world_from_stored.diagonal()))
 
 
-def _things_to_check(
-    ours: _Sample, theirs: _Sample, rivals: list[_Units], truth: Side
-) -> Iterator[str]:
+def _things_to_check(samples: _Samples, rivals: list[_Units], truth: Side) -> Iterator[str]:
     """Without evidence, these are conditions that only the user can judge."""
     yield "If they are in different frames, give --cameras or --transform"
     for units in rivals:
-        if units.unit == "mm" and theirs.size / 3 < ours.size * units.scale < 3 * theirs.size:
+        size = samples.reconstruction.size * units.scale
+        if units.unit == "mm" and samples.truth.size / 3 < size < 3 * samples.truth.size:
             yield f"If the {units.role} is in millimetres, add {units.option}"
-    given, placed = truth
-    if any(map(_is_unposed, placed.world_from_sources)):
-        if any(part.station is not None for part in given.parts):
+    if any(map(_is_unposed, truth.world_from_stored)):
+        if any(part.station is not None for part in truth.opened.parts):
             yield "If a scan was given without its pose, fill in its matrix"
-        elif (theirs.low < 0).all() and (theirs.high > 0).all():  # as around a scanner
+        elif (samples.truth.low < 0).all() and (samples.truth.high > 0).all():  # around a scanner
             yield "If the truth is a scan without its pose, name its .mlp instead"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from streameval.errors import InputError
-from streameval.inputs.clouds.placing import Input
+from streameval.inputs.clouds.opening import OpenedSide
 from streameval.inputs.clouds.settings import CloudSettings
 
 if TYPE_CHECKING:
@@ -12,24 +12,25 @@ if TYPE_CHECKING:
 _REPROJECT = "reproject one of them"
 
 
-def check_systems(reconstruction: Input, truth: Input, settings: CloudSettings) -> None:
-    ours, theirs = _systems(reconstruction), _systems(truth)
+def check_systems(reconstruction: OpenedSide, truth: OpenedSide, settings: CloudSettings) -> None:
+    of_reconstruction, of_truth = _systems(reconstruction), _systems(truth)
     # Only a matrix can undo a stretch of x and y, and nothing corrects the truth.
-    stretched = theirs if settings.transform is not None else ours + theirs
+    stretched = of_truth if settings.transform is not None else of_reconstruction + of_truth
     for name, system in stretched:
         if system.is_mercator:
             cause = "is in Web or World Mercator, whose metres shrink with latitude"
             raise InputError(name, f"{cause}; reproject it to a local system such as UTM")
-    for side in ours, theirs:
-        _require_same(side, side, _REPROJECT)
+    for systems in of_reconstruction, of_truth:
+        _require_same(systems, systems, _REPROJECT)
     if settings.transform is None and not settings.cameras and not settings.icp:
-        _require_same(ours, theirs, f"{_REPROJECT}, or align with --transform, --cameras or --icp")
+        fix = f"{_REPROJECT}, or align with --transform, --cameras or --icp"
+        _require_same(of_reconstruction, of_truth, fix)
 
 
-def _systems(given: Input) -> list[tuple[str, "Crs"]]:
+def _systems(side: OpenedSide) -> list[tuple[str, "Crs"]]:
     """Each system that some part states, once, with that part's name."""
-    found = {id(part.place.crs): part for part in reversed(given.parts)}
-    return [(part.cloud.name, part.place.crs) for part in found.values() if part.place.crs]
+    stated = [(part.cloud.name, part.georeference.crs) for part in reversed(side.parts)]
+    return list({id(crs): (name, crs) for name, crs in stated if crs}.values())
 
 
 def _require_same(some: list[tuple[str, "Crs"]], others: list[tuple[str, "Crs"]], fix: str) -> None:

@@ -10,13 +10,14 @@ from streameval.engine.storage.placing import moved
 from streameval.engine.storage.sources import are_finite
 from streameval.errors import InputError
 from streameval.geometry.transforms import distortion, lengths, translation
-from streameval.inputs.clouds.placing import ZERO, Input, Part, Placed
+from streameval.inputs.clouds.opening import OpenedSide, Part
+from streameval.inputs.clouds.placing import ZERO, Side
 
 _NEAR_ZERO = 1000.0  # metres
 _MOST_DISTORTION = 1e-3
 
 
-def check_stations(truth: Input) -> None:
+def check_stations(truth: OpenedSide) -> None:
     for part in truth.parts:
         if part.station is None:
             raise InputError(
@@ -31,7 +32,7 @@ def check_stations(truth: Input) -> None:
         raise InputError(truth.name, "holds no scans")
 
 
-def scene_origin(truth: Input, voxel_size: float) -> Array:
+def scene_origin(truth: OpenedSide, voxel_size: float) -> Array:
     """Zero, which keeps the official digits, unless the scanners stood far from it."""
     stations = np.array([part.station for part in truth.parts])
     centre = (stations.min(axis=0) + stations.max(axis=0)) / 2
@@ -40,9 +41,9 @@ def scene_origin(truth: Input, voxel_size: float) -> Array:
     return np.round(centre / voxel_size) * voxel_size
 
 
-def as_scans(truth: Input, placed: Placed, origin: Array, voxel_size: float) -> list[Scan]:
+def as_scans(truth: Side, origin: Array, voxel_size: float) -> list[Scan]:
     scans = []
-    for part, stored in zip(truth.parts, placed.sources, strict=True):
+    for part, stored in zip(truth.opened.parts, truth.stored, strict=True):
         scan_from_stored, world_from_scan = _split_pose(part, origin)
         source = stored.mapped(partial(moved, b_from_a=scan_from_stored, dtype=np.float32))
         some = np.vstack([source.sample, source.read(0, min(source.count, 64))])

@@ -75,7 +75,8 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
     seed: Annotated[int, about("Moves a mesh's samples.")] = 0
 
     def completed(self) -> Self:
-        tolerances = tuple(sorted(self.tolerances or ETH3D_TOLERANCES))
+        """Checked and in a standard form. Defaults are each benchmark's own."""
+        tolerances = tuple(sorted(self.tolerances or ()))
         if len(tolerances) > MOST_TOLERANCES:
             raise UsageError(
                 f"{len(tolerances)} tolerances are too many; the limit is {MOST_TOLERANCES}"
@@ -88,10 +89,17 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
         if self.crop_box and any(self.crop_box[n] > self.crop_box[n + 3] for n in range(3)):
             raise UsageError("crop_box is the lowest x, y and z, then the highest")
         return self.changed(
-            tolerances=tolerances,
+            tolerances=tolerances or None,
             reconstruction_classes=_as_set(self.reconstruction_classes),
             truth_classes=_as_set(self.truth_classes),
-        ).with_defaults(mesh="sample")
+        )
+
+    def reading(self, role: str) -> tuple[Columns | None, Classes | None, Units | None]:
+        """The columns, classes and units that were given for one side."""
+        if role == "truth":
+            return self.truth_columns, self.truth_classes, self.truth_units or self.units
+        units = self.reconstruction_units or self.units
+        return self.reconstruction_columns, self.reconstruction_classes, units
 
 
 def _as_set(classes: Listed[int] | None) -> Listed[int] | None:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
-from streameval.engine.search.forest import Forest
 from streameval.engine.search.nearest import nearest_distances
 from streameval.engine.statistics.selection import quantiles
 from streameval.engine.statistics.sums import exact_sum, rounded_mean
 from streameval.engine.storage.spool import Block, Spool
 from streameval.engine.storage.tiles import PointValues
+from streameval.inputs.clouds.opening import Role
 from streameval.inputs.clouds.placing import ZERO
 from streameval.pictures.error_clouds import FieldFile, write_points
 from streameval.pictures.top_view import TopView
+from streameval.protocols.distance.steps import Mask, Prepared
 from streameval.results import Record
 
 SEARCH_WORK = 6  # of one point, in units of sorting a point into its tile
@@ -35,61 +38,100 @@ class Distances(Record, frozen=True, kw_only=True):
     p99: float | None = None
     max: float | None = None
     normal_consistency: float | None = None
+    discarded: int = 0  # of `points`: too far to be in any statistic, or within any tolerance
 
 
-class Measure:
-    def __init__(
-        self, session: Session, tolerances: tuple[float, ...], strict: bool, view: TopView | None
-    ):
-        """With `strict`, a distance equal to a tolerance is not within it."""
-        self._session, self._view, self.warnings = session, view, list[str]()
-        self._limits = np.nextafter(tolerances, -1) if strict else np.array(tolerances)
-
-    def __call__(
-        self, panel: int, queries: Forest, others: Forest, file: FieldFile | None
-    ) -> Distances:
-        session, view = self._session, self._view
-
-        def measure(number: int) -> _TileDistances:
-            tree = queries.tree(number)
-            distances = nearest_distances(tree, others)
-            if values:
-                values.set(queries.tiles[number], queries.order(number), distances)
-            if view:
-                view.add(panel, tree.rows(), 1 + (distances <= self._limits[view.tolerance]))
-            sums = exact_sum(distances), exact_sum(np.square(distances)), distances.max()
-            within = [int(np.count_nonzero(distances <= limit)) for limit in self._limits]
-            return _TileDistances(spool.append(distances), *sums, within)
-
-        with session.scope():
-            with session.phase("distances"):
-                values = PointValues(session, queries.store, np.float32) if file else None
-                spool = session.spool()
-                tiles = session.each(measure, range(len(queries)), SEARCH_WORK * queries.count)
-            if file and values:
-                with session.phase("writing"):
-                    self.warnings += write_points(session, values, ZERO, [file])
-            if not queries.count or not others.count:
-                return Distances(points=queries.count, within=(0,) * len(self._limits))
-            with session.phase("percentiles"):
-                return _summary(session, spool, tiles, queries.count)
+BothWays = tuple[Distances, Distances]
 
 
 class _TileDistances(NamedTuple):
-    block: Block
+    asked: int
+    block: Block  # those that were not discarded
     total: int  # exact, as is the next
     squares: int
     largest: float
     within: list[int]
 
 
-def _summary(session: Session, spool: Spool, tiles: list[_TileDistances], count: int) -> Distances:
+@dataclass(frozen=True)
+class Measure:
+    session: Session
+    tolerances: tuple[float, ...]
+    files: dict[Role, FieldFile]  # that get each point's distance
+    view: TopView | None
+    warnings: list[str] = field(default_factory=list)
+
+    def __call__(
+        self,
+        asking: Prepared,
+        answering: Prepared,
+        *,
+        asks: Mask | None = None,
+        discard_from: float | None = None,
+        strict: bool = False,
+    ) -> Distances:
+        """From each point of `asking`, or each that `asks`, to the nearest of `answering`.
+
+        Distances of `discard_from` or more are left out of the statistics. With `strict`, one
+        that equals a tolerance is not within it.
+        """
+        session, role, forest = self.session, asking.side.opened.role, asking.forest
+        limits = np.nextafter(self.tolerances, -1) if strict else np.array(self.tolerances)
+        file = self.files.get(role)
+
+        def measure(number: int) -> _TileDistances:
+            tree = forest.tree(number)
+            distances = nearest_distances(tree, answering.forest)
+            if asks:
+                distances[~asks(tree.rows())] = np.nan
+            if values:
+                values.set(forest.tiles[number], forest.order(number), distances)
+            if self.view:
+                passed = distances <= limits[self.view.tolerance]
+                self.view.add(role, tree.rows(), (1 + passed) * ~np.isnan(distances))
+            asked = distances[~np.isnan(distances)] if asks else distances
+            return _kept(spool, asked, limits, discard_from)
+
+        with session.scope():
+            with session.phase("distances"):
+                values = PointValues(session, forest.tiling, np.float32) if file else None
+                spool = session.spool(share=shares.DISTANCES if file else 1)
+                tiles = session.each(measure, range(len(forest)), SEARCH_WORK * forest.count)
+            if file and values:
+                with session.phase("writing"):
+                    self.warnings.extend(write_points(session, values, ZERO, [file]))
+            asked = sum(tile.asked for tile in tiles)
+            count = sum(tile.block.shape[0] for tile in tiles)
+            if not count or not answering.forest.count:
+                return Distances(points=asked, within=(0,) * len(limits), discarded=asked - count)
+            with session.phase("percentiles"):
+                return _summary(session, spool, tiles, asked, count)
+
+
+def _kept(spool: Spool, asked: Array, limits: Array, discard_from: float | None) -> _TileDistances:
+    distances = asked if discard_from is None else asked[asked < discard_from]
+    return _TileDistances(
+        asked=len(asked),
+        block=spool.append(distances),
+        total=exact_sum(distances),
+        squares=exact_sum(np.square(distances)),
+        largest=distances.max(initial=0),
+        within=[int(np.count_nonzero(distances <= limit)) for limit in limits],
+    )
+
+
+def _summary(
+    session: Session, spool: Spool, tiles: list[_TileDistances], asked: int, count: int
+) -> Distances:
+    blocks = [tile.block for tile in tiles if tile.block.size]
+
     def sweep(visit: Callable[[Array], None]) -> None:
-        session.each(lambda tile: visit(spool.view(tile.block)), tiles)
+        session.each(lambda block: visit(spool.view(block)), blocks)
 
     median, p90, p95, p99 = quantiles(sweep, np.float64, count, [0.5, 0.9, 0.95, 0.99])
     return Distances(
-        points=count,
+        points=asked,
+        discarded=asked - count,
         within=tuple(np.sum([tile.within for tile in tiles], axis=0).tolist()),
         mean=rounded_mean(sum(tile.total for tile in tiles), count),
         median=median,

@@ -1,8 +1,7 @@
 """The distances between two clouds, and the shares within each tolerance."""
 
 from streameval.engine.runtime.session import Resources
-from streameval.inputs.clouds.alignment import Alignment
-from streameval.inputs.clouds.placing import CloudSummary
+from streameval.inputs.clouds.records import Alignment, CloudSummary
 from streameval.metrics import MILLIMETRES, Metric, share
 from streameval.protocols.distance.measure import Distances
 from streameval.protocols.distance.settings import DistanceSettings

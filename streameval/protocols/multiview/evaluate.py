@@ -1,48 +1,49 @@
 """ETH3D's multi-view protocol: accuracy, completeness and F1 against laser scans."""
 
-import math
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array, Data, FilePath
+from streameval.aliases import Data, FilePath
 from streameval.calls import takes
-from streameval.engine.beams.observation import BeamStates, Scan
+from streameval.engine.runtime import shares
 from streameval.engine.runtime.budget import Memory
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
-from streameval.engine.search.nearest import nearest_classes
-from streameval.engine.search.tree import Tree
-from streameval.engine.storage.placing import moved
-from streameval.engine.storage.sources import Source
-from streameval.engine.storage.tiles import PointValues, Tile, TileStore
-from streameval.engine.voxels.accumulator import Tally, VoxelAccumulator
-from streameval.engine.voxels.states import COUNTS, outcomes
+from streameval.engine.storage.sources import row_count
+from streameval.engine.voxels.accumulator import Tally
 from streameval.formats.clouds.cloud import Georeference
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
-from streameval.inputs.clouds.alignment import files_read
+from streameval.inputs.clouds.alignment import place_aligned
 from streameval.inputs.clouds.column_readings import check_columns
-from streameval.inputs.clouds.pair import CloudPair
-from streameval.inputs.clouds.placing import Input, plan_reading
-from streameval.inputs.clouds.scans import as_scans, check_stations, scene_origin
-from streameval.pictures.error_clouds import (
-    ColourFiles,
-    FieldFile,
-    PointFile,
-    class_table,
-    write_points,
+from streameval.inputs.clouds.diagnosis import Scored, described, require_points
+from streameval.inputs.clouds.layouts import eth3d_layout
+from streameval.inputs.clouds.opening import (
+    Role,
+    input_files,
+    open_reconstruction,
+    open_side,
+    plan_reading,
 )
+from streameval.inputs.clouds.placing import Side
+from streameval.inputs.clouds.reference_systems import check_systems
+from streameval.inputs.clouds.scans import check_stations
+from streameval.pictures.error_clouds import ColourFiles, FieldFile, PointFile, class_table
 from streameval.pictures.top_view import top_view
+from streameval.protocols.multiview.measure import (
+    SEARCH_WORK,
+    Pictures,
+    measure_accuracy,
+    measure_completeness,
+)
 from streameval.protocols.multiview.result import MultiviewResult
 from streameval.protocols.multiview.settings import MultiviewSettings
+from streameval.protocols.multiview.sides import Truth, prepare_scans, scored_points
 from streameval.results import Progress, harmonic_mean, headline
 
-__all__ = ["evaluate_multiview", "files_read"]
 _CAPTION = "Accuracy (left) and completeness (right)"
-_SEARCH_WORK = 4  # of one scan point, in units of sorting a point into its tile
 
 
 class MultiviewCall(MultiviewSettings, frozen=True):
@@ -71,145 +72,96 @@ def evaluate_multiview(call: MultiviewCall, settings: MultiviewSettings) -> Mult
     that gets each point's class. `memory` limits what this call adds to the process.
     """
     tolerances = tuple(settings.tolerances or ())
-    read = files_read(call.reconstruction, call.truth, settings)
+    layout = eth3d_layout(call.truth)
+    read = input_files(call.reconstruction, layout, settings)
 
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
-        true = Input.open(call.truth, "truth", settings)
-        check_stations(true)
-        given = Input.open(call.reconstruction, "reconstruction", settings)
-        plan = plan_reading([given, true], call.memory, call.threads, call.scratch)
+        scans = open_side("truth", layout, settings)
+        check_stations(scans)
+        opened = open_reconstruction(call.reconstruction, settings)
+        plan = plan_reading([opened, scans], call.memory, call.threads, call.scratch)
         session = stack.enter_context(Session(plan, call.progress))
-        files = partial(_point_files, outputs, true.place, tolerances)
-        our_files = files(call.accuracy_cloud, call.accuracy_classes)
-        their_files = files(call.completeness_cloud, call.completeness_classes)
-        pair = CloudPair.load(session, given, true, settings, scans=True)
-        scorer = _Scorer(pair, settings, our_files, their_files, call.preview)
-        completeness = scorer.completeness()
-        pair.require_truth(completeness.counted[0])
-        accuracy = scorer.accuracy()
-        counts = scorer.forest.count, completeness.counted[0]
-        scores = _scores(accuracy, completeness, counts[0])
-        f1 = scores["f1"][headline(tolerances)]
-        check_columns(pair, settings, f1)
-        low = accuracy.counted[-1] < counts[0] / 100 or f1 < 0.1
-        inputs = pair.described(counts, tolerances[0], low, scorer.warnings)
+        files = _point_files(call, outputs, scans.georeference)
+        check_systems(opened, scans, settings)
+
+        with session.phase("reading"):
+            storage = stack.enter_context(session.storage(shares.STREAMED_SIDE))
+            truth = prepare_scans(session, storage, scans, settings)
+            storage = stack.enter_context(session.storage(shares.INDEXED_SIDE))
+            reconstruction = place_aligned(session, storage, opened, truth.side, settings)
+        fields = _score(session, reconstruction, truth, settings, files, call.preview)
 
     return MultiviewResult(
         tolerances=tolerances,
-        **scores,
-        **inputs,
-        preview=scorer.view.preview(_CAPTION) if scorer.view else None,
-        scans=tuple(part.cloud.name for part in true.parts),
-        origin=tuple(scorer.origin.tolist()),
+        **fields,
+        scans=tuple(part.cloud.name for part in scans.parts),
+        origin=tuple(truth.origin.tolist()),
         settings=settings,
         resources=session.resources(),
     ).announced()
 
 
-class _Scorer:
-    def __init__(
-        self,
-        pair: CloudPair,
-        settings: MultiviewSettings,
-        our_files: list[PointFile],
-        their_files: list[PointFile],
-        preview: bool,
-    ) -> None:
-        session = self.session = pair.session
-        self.settings, self.our_files, self.their_files = settings, our_files, their_files
-        self.tolerances, self.warnings = np.array(settings.tolerances, np.float32), list[str]()
-        self.origin = scene_origin(pair.true, settings.voxel_size)
-        self.scans = as_scans(pair.true, pair.theirs, self.origin, settings.voxel_size)
-        self.scanned = pair.crop.applied([_in_world(scan) for scan in self.scans], self.origin)
-        points = pair.points(pair.ours, np.float32, self.origin)
-
-        ours, theirs = (sum(source.count for source in side) for side in (points, self.scanned))
-        written = 3 * (ours * bool(our_files) + theirs * bool(their_files))
-        session.expect(3 * ours + (3 + _SEARCH_WORK) * theirs + written)
-        shown = self.scanned, (ours, theirs), settings.tolerances or ()
-        self.view = top_view(session, *shown) if preview else None
-        with session.phase("indexing"):
-            self.forest = Forest(session, points, share=0.8, ordered=bool(our_files))
-
-    def completeness(self) -> Tally:
-        """A scan point is complete where any reconstructed point lies within the tolerance."""
-        session = self.session
-
-        def score(tile: Tile) -> None:
-            tree, order = Tree.build(store.rows(tile))
-            classes = nearest_classes(tree, self.forest, self.tolerances * self.tolerances)
-            side.add(tile, tree, order, 2 * classes + COUNTS)
-
-        with session.scope():
-            with session.phase("completeness"):
-                store = TileStore(session, self.scanned, share=0.8)
-                side = _Side(self, store, self.their_files, panel=1)
-                session.each(score, store.tiles, _SEARCH_WORK * store.count)
-                tally = side.voxels.tally()
-            side.write()
-        return tally
-
-    def accuracy(self) -> Tally:
-        """A point is accurate near the end of a beam that holds it, and inaccurate before it."""
-        session, forest, settings = self.session, self.forest, self.settings
-        half_angle = np.float32(math.pi / 180) * np.float32(settings.beam_divergence_halfangle_deg)
-        radius, tangent = settings.beam_start_radius_meters, math.tan(half_angle)
-
-        def count(number: int) -> None:
-            tile, tree = forest.tiles[number], forest.tree(number)
-            side.add(tile, tree, forest.order(number), states.of(number))
-
-        with session.phase("accuracy"):
-            states = BeamStates(session, forest, self.tolerances, radius, tangent)
-            states.observe(self.scans)
-            side = _Side(self, forest.store, self.our_files, panel=0)
-            session.each(count, range(len(forest)), forest.count)
-            tally = side.voxels.tally()
-        side.write()
-        return tally
+def files_read(reconstruction: Any, truth: Any, settings: MultiviewSettings) -> list[str]:
+    return input_files(reconstruction, eth3d_layout(truth), settings)
 
 
-class _Side:
-    """Where one cloud's states go: to the voxels, the error clouds and the preview."""
+def _score(
+    session: Session,
+    reconstruction: Side,
+    truth: Truth,
+    settings: MultiviewSettings,
+    files: dict[Role, list[PointFile]],
+    preview: bool,
+) -> dict[str, Any]:
+    """The fields of the result that come from the points."""
+    tolerances = tuple(settings.tolerances or ())
+    points = scored_points(reconstruction, truth.origin)
+    rows = row_count(points), row_count(truth.points)
+    session.expect(_work(*rows, files))
+    view = top_view(session, truth.points, rows, tolerances) if preview else None
+    pictures = Pictures(files, view)
 
-    def __init__(self, scorer: _Scorer, store: TileStore, files: list[PointFile], panel: int):
-        self._scorer, self._files, self._panel = scorer, files, panel
-        session, count = scorer.session, len(scorer.tolerances)
-        self._states = PointValues(session, store, np.uint8) if files else None
-        self.voxels = VoxelAccumulator(session, store, scorer.settings.voxel_size, count)
-        self._verdicts = np.sum(outcomes(count), axis=0)
+    with session.phase("indexing"):
+        forest = Forest(session, reconstruction.storage, points, bool(files["reconstruction"]))
+    completeness = measure_completeness(session, forest, truth, settings, pictures)
+    require_points(truth.side, completeness.counted[0])
+    accuracy = measure_accuracy(session, forest, truth, settings, pictures)
+    scores = _scores(accuracy, completeness, forest.count)
 
-    def add(self, tile: Tile, tree: Tree, order: Array, states: Array) -> None:
-        self.voxels.add(tile, tree, states)
-        if self._states:
-            self._states.set(tile, order, states)
-        if view := self._scorer.view:
-            view.add(self._panel, tree.rows(), self._verdicts[:, view.tolerance].take(states))
-
-    def write(self) -> None:
-        scorer = self._scorer
-        if self._states:
-            with scorer.session.phase("writing"):
-                scorer.warnings += write_points(
-                    scorer.session, self._states, scorer.origin, self._files
-                )
+    f1 = scores["f1"][headline(tolerances)]
+    check_columns(session, reconstruction, truth.side, settings, f1)
+    is_low = f1 < 0.1 or accuracy.counted[-1] < forest.count / 100
+    sides = (
+        Scored(reconstruction, forest.count, bool(reconstruction.crop)),
+        Scored(truth.side, completeness.counted[0], bool(truth.side.crop)),
+    )
+    inputs = described(session, *sides, tolerances[0], is_low, pictures.warnings)
+    return {**scores, **inputs, "preview": view.preview(_CAPTION) if view else None}
 
 
-def _in_world(scan: Scan) -> Source:
-    return scan.source.mapped(partial(moved, b_from_a=scan.world_from_scan, dtype=np.float32))
+def _work(reconstruction_rows: int, truth_rows: int, files: dict[Role, list[PointFile]]) -> int:
+    """Three passes over each side, three more to write it, and the search."""
+    reconstruction_passes = 6 if files["reconstruction"] else 3
+    truth_passes = (6 if files["truth"] else 3) + SEARCH_WORK
+    return reconstruction_passes * reconstruction_rows + truth_passes * truth_rows
 
 
 def _point_files(
-    outputs: Outputs,
-    place: Georeference,
-    tolerances: tuple[float, ...],
-    prefix: FilePath | None,
-    classes: FilePath | None,
-) -> list[PointFile]:
-    files: list[PointFile] = [ColourFiles(outputs, prefix, tolerances)] if prefix else []
-    if classes:
-        files.append(FieldFile(outputs, classes, place, "class", class_table(len(tolerances))))
-    return files
+    call: MultiviewCall, outputs: Outputs, georeference: Georeference
+) -> dict[Role, list[PointFile]]:
+    tolerances = call.tolerances or ()
+
+    def of_side(prefix: FilePath | None, classes: FilePath | None) -> list[PointFile]:
+        files: list[PointFile] = [ColourFiles(outputs, prefix, tolerances)] if prefix else []
+        if classes:
+            table = class_table(len(tolerances))
+            files.append(FieldFile(outputs, classes, georeference, "class", table))
+        return files
+
+    return {
+        "reconstruction": of_side(call.accuracy_cloud, call.accuracy_classes),
+        "truth": of_side(call.completeness_cloud, call.completeness_classes),
+    }
 
 
 def _scores(accuracy: Tally, completeness: Tally, points: int) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """ETH3D's multi-view scores."""
 
 from streameval.engine.runtime.session import Resources
-from streameval.inputs.clouds.alignment import Alignment
-from streameval.inputs.clouds.placing import CloudSummary
+from streameval.inputs.clouds.records import Alignment, CloudSummary
 from streameval.metrics import share
 from streameval.protocols.multiview.settings import MultiviewSettings
 from streameval.results import Result

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from msgspec import Meta
 
-from streameval.inputs.clouds.settings import CloudSettings, Spacing
+from streameval.inputs.clouds.settings import ETH3D_TOLERANCES, CloudSettings, Spacing
 from streameval.inputs.options import NonNegative
 from streameval.settings import about
 
@@ -17,4 +17,7 @@ class MultiviewSettings(CloudSettings, frozen=True, kw_only=True):
     ] = 0.011
 
     def completed(self) -> Self:
-        return super().completed().with_defaults(sample_spacing=self.voxel_size / 2)
+        settings = super().completed()
+        return settings.with_defaults(
+            tolerances=ETH3D_TOLERANCES, mesh="sample", sample_spacing=self.voxel_size / 2
+        )

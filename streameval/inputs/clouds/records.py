@@ -1,0 +1,31 @@
+"""What a result records about its two clouds."""
+
+from streameval.results import Record
+
+
+class CloudSummary(Record, frozen=True, kw_only=True):
+    points: int  # that were scored
+    read: int
+    dropped: int  # not finite
+    cropped: int
+    sample_spacing: float | None  # if the points are samples of a mesh
+    excluded: int = 0  # LAS points that are withheld, or not of a chosen class
+    states_units: bool = False  # so that the options for units had no effect
+
+
+class Step(Record, frozen=True, kw_only=True):
+    method: str  # transform, cameras or icp
+    residual: float | None = None  # RMS, in metres
+    used: int | None = None  # cameras or points
+    offered: int | None = None
+    moved: float | None = None  # by ICP: the median over the reconstruction's points, in metres
+    paired_by: str | None = None  # what the cameras were paired by
+
+
+class Alignment(Record, frozen=True, kw_only=True):
+    """`matrix` takes the reconstruction, in metres, to the truth's frame."""
+
+    matrix: list[list[float]]
+    scale: float
+    residual: float | None  # of the last step
+    steps: tuple[Step, ...]

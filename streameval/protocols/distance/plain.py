@@ -1,0 +1,44 @@
+"""Every point's distance to the nearest of the other side, with no benchmark's rules."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from streameval.inputs.clouds.settings import ETH3D_TOLERANCES
+from streameval.protocols.distance.recipe import Recipe
+
+if TYPE_CHECKING:
+    from streameval.inputs.clouds.layouts import Layout
+    from streameval.inputs.clouds.opening import OpenedSide
+    from streameval.protocols.distance.measure import BothWays, Measure
+    from streameval.protocols.distance.settings import DistanceSettings
+    from streameval.protocols.distance.steps import Prepared, Steps
+
+
+class Plain(Recipe):
+    def defaults(self, settings: DistanceSettings) -> DistanceSettings:
+        tolerances = settings.tolerances or ETH3D_TOLERANCES
+        finest = min(filter(None, tolerances), default=ETH3D_TOLERANCES[0])
+        return settings.with_defaults(
+            tolerances=tolerances, mesh="sample", sample_spacing=finest / 2
+        )
+
+    def layout(self, truth: Any) -> Layout:
+        from streameval.inputs.clouds.layouts import eth3d_layout
+
+        return eth3d_layout(truth)
+
+    def prepare_truth(self, steps: Steps, truth: OpenedSide) -> Prepared:
+        points = steps.place(truth)
+        points = steps.crop(points)
+        return steps.index(points)
+
+    def prepare_reconstruction(
+        self, steps: Steps, reconstruction: OpenedSide, truth: Prepared
+    ) -> Prepared:
+        points = steps.place_aligned(reconstruction, truth)
+        points = steps.crop(points)
+        return steps.index(points)
+
+    def measure(self, measure: Measure, reconstruction: Prepared, truth: Prepared) -> BothWays:
+        return measure(reconstruction, truth), measure(truth, reconstruction)

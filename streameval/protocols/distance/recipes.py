@@ -1,0 +1,9 @@
+"""The benchmarks, by their names for `--protocol`."""
+
+from streameval.protocols.distance import plain, tanks_and_temples
+from streameval.protocols.distance.recipe import Recipe
+
+RECIPES: dict[str, Recipe] = {
+    "plain": plain.Plain(),
+    "tanks-and-temples": tanks_and_temples.TanksAndTemples(),
+}

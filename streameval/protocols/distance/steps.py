@@ -1,0 +1,94 @@
+"""The steps that recipes prepare a side with. Coordinates are float64 metres in the world."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.runtime.session import Session
+from streameval.engine.search.forest import Forest
+from streameval.engine.storage.arena import Storage
+from streameval.engine.storage.sources import Source, count_finite
+from streameval.engine.voxels.thinning import voxel_means
+from streameval.inputs.clouds.alignment import place_aligned
+from streameval.inputs.clouds.diagnosis import Scored
+from streameval.inputs.clouds.opening import OpenedSide
+from streameval.inputs.clouds.placing import Side, place
+from streameval.protocols.distance.settings import DistanceSettings
+
+# For (n, 3) points, which of them are chosen. It is called on any thread, and may meet NaN.
+Mask = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Points:
+    """What the steps so far have left of a side. Rows that were left out are not finite."""
+
+    side: Side
+    sources: list[Source]
+    is_cut: bool = False
+    unthinned: int | None = None  # the number of points that thinning began with
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A side that is ready to ask for distances and to answer. Measuring does not change it."""
+
+    side: Side
+    forest: Forest
+    count: int  # before any thinning
+    is_cut: bool
+
+    @property
+    def scored(self) -> Scored:
+        return Scored(self.side, self.count, self.is_cut)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """For one side, whose `storage` keeps all that they make."""
+
+    session: Session
+    storage: Storage
+    settings: DistanceSettings
+    ordered: bool = False  # so that each point's distance can be written in input order
+
+    def place(self, opened: OpenedSide) -> Points:
+        """Apply units and poses, and sample a mesh."""
+        with self.session.phase("reading"):
+            side = place(self.session, self.storage, opened, self.settings)
+        return Points(side, side.in_world(np.float64))
+
+    def place_aligned(self, opened: OpenedSide, truth: Prepared) -> Points:
+        """The same, with the alignment that the user asked for: a transform, cameras or ICP."""
+        with self.session.phase("reading"):
+            side = place_aligned(self.session, self.storage, opened, truth.side, self.settings)
+        return Points(side, side.in_world(np.float64))
+
+    def crop(self, points: Points) -> Points:
+        """Apply `crop` or `crop_box`. No recipe omits it: meshes are sampled only near the crop."""
+        if points.side.crop is None:
+            return points
+        return replace(points, sources=points.side.cropped(points.sources), is_cut=True)
+
+    def filter(self, points: Points, keeps: Mask) -> Points:
+        """The points that it does not keep neither ask for a distance nor answer."""
+
+        def blank_others(rows: Array) -> Array:
+            return np.where(keeps(rows)[:, None], rows, np.nan)
+
+        sources = [source.mapped(blank_others) for source in points.sources]
+        return replace(points, sources=sources, is_cut=True)
+
+    def thin(self, points: Points, voxel_size: float) -> Points:
+        """Replace the points of each voxel by their mean."""
+        with self.session.phase("thinning"):
+            count = points.unthinned or count_finite(self.session, points.sources)
+            means = voxel_means(self.session, self.storage, points.sources, voxel_size)
+        return replace(points, sources=[means], unthinned=count)
+
+    def index(self, points: Points) -> Prepared:
+        with self.session.phase("indexing"):
+            forest = Forest(self.session, self.storage, points.sources, self.ordered)
+        return Prepared(points.side, forest, points.unthinned or forest.count, points.is_cut)

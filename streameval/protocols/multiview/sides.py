@@ -1,0 +1,51 @@
+"""The two sides of the multi-view protocol, each prepared by itself."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.beams.observation import Scan
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.arena import Storage
+from streameval.engine.storage.placing import moved
+from streameval.engine.storage.sources import Source
+from streameval.inputs.clouds.opening import OpenedSide
+from streameval.inputs.clouds.placing import ZERO, Side, place
+from streameval.inputs.clouds.scans import as_scans, scene_origin
+from streameval.protocols.multiview.settings import MultiviewSettings
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Laser scans. Nothing in it depends on a reconstruction."""
+
+    side: Side
+    origin: Array  # that both sides are taken relative to, so that float32 suffices
+    scans: list[Scan]  # whole: a beam that ends outside the crop still passes through it
+    points: list[Source]  # in the world frame, and cropped
+
+
+def place_scans(
+    session: Session, storage: Storage, truth: OpenedSide, settings: MultiviewSettings
+) -> Side:
+    """A scan is never sampled, even if it has faces."""
+    return place(session, storage, truth, settings.changed(mesh="vertices"))
+
+
+def prepare_scans(
+    session: Session, storage: Storage, truth: OpenedSide, settings: MultiviewSettings
+) -> Truth:
+    side = place_scans(session, storage, truth, settings)
+    origin = scene_origin(truth, settings.voxel_size)
+    scans = as_scans(side, origin, settings.voxel_size)
+    in_world = [
+        scan.source.mapped(partial(moved, b_from_a=scan.world_from_scan, dtype=np.float32))
+        for scan in scans
+    ]
+    return Truth(side, origin, scans, side.cropped(in_world, origin))
+
+
+def scored_points(reconstruction: Side, origin: Array = ZERO) -> list[Source]:
+    return reconstruction.cropped(reconstruction.in_world(np.float32, origin), origin)
