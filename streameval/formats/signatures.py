@@ -15,8 +15,7 @@ def colmap_map_header(path: FilePath) -> re.Match[bytes] | None:
     return re.match(rb"(\d{1,9})&(\d{1,9})&(\d{1,9})&", read_bytes(path, 32))
 
 
-def colmap_part(path: FilePath) -> str | None:
-    """Which part of a COLMAP model a file is named as, such as `images`."""
+def is_colmap_part(path: FilePath) -> bool:
+    """Whether a file is named as a part of a COLMAP model."""
     pattern = r"(cameras|images|points3D|frames|rigs)\.(bin|txt)"
-    match = re.fullmatch(pattern, os.path.basename(path))
-    return match[1] if match else None
+    return re.fullmatch(pattern, os.path.basename(path)) is not None

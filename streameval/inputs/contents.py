@@ -1,8 +1,6 @@
 """What a file holds, as the protocols would read it."""
 
-import os
-import re
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -13,69 +11,24 @@ from streameval.datasets.eth3d import find_scans
 from streameval.engine.runtime.limits import thread_count
 from streameval.engine.runtime.workers import Workers
 from streameval.errors import InputError
-from streameval.formats.binary import open_npy
 from streameval.formats.clouds.cloud import Chunk, Cloud, Selection
 from streameval.formats.clouds.columns import Columns
-from streameval.formats.clouds.npy import WIDEST
-from streameval.formats.clouds.opening import GENERAL_SUFFIXES, READERS, names_tiles, open_clouds
-from streameval.formats.files import file_size, files_in, read_bytes, suffix
+from streameval.formats.clouds.opening import open_clouds
+from streameval.formats.kinds import kind_of
 from streameval.formats.maps import opening as maps
-from streameval.formats.poses import opening as trajectories
-from streameval.formats.poses.tables import named_columns
-from streameval.formats.text.table import find_layout
+from streameval.formats.poses.opening import read_trajectory
 from streameval.geometry.transforms import lengths
 from streameval.version import __version__
 
 _CHUNK_POINTS = 1 << 17
-_POSE_SUFFIXES = (".log", ".cam", ".tum", ".kitti", ".json")
 _BAND_PIXELS = 1 << 20
 
 
 def describe(path: str, kind: str | None = None, columns: Columns | None = None) -> dict[str, Any]:
-    kind = kind or ("cloud" if columns else _kind(path))
+    kind = kind or ("cloud" if columns else kind_of(path))
     readers: dict[str, Any] = {"map": _map, "trajectory": _trajectory}
     details = _cloud(path, columns) if kind == "cloud" else readers[kind](path)
     return {"file": path, "kind": kind, **details, "version": __version__}
-
-
-def _kind(path: str) -> str:
-    if names_tiles(path):
-        return "trajectory" if os.path.isdir(path) and _holds_poses(path) else "cloud"
-    file_size(path)
-    name, ending = os.path.basename(path).lower(), suffix(path)
-    if name in ("images.bin", "images.txt") or ending in _POSE_SUFFIXES:
-        return "trajectory"
-    if ending == ".npy":
-        shape = open_npy(path).shape
-        if shape[-1] == 3 or (len(shape) == 2 and shape[1] <= WIDEST):
-            return "cloud"
-        return "trajectory" if shape[1:] in ((3, 4), (4, 4)) else "map"
-    if ending == ".bin":
-        return "map" if re.match(rb"\d+&\d+&", read_bytes(path, 32)) else "cloud"
-    if ending in (".txt", ".csv", ".tsv") and _looks_like_poses(path):
-        return "trajectory"
-    return "map" if ending in maps.SUFFIXES and ending not in READERS else "cloud"
-
-
-def _holds_poses(folder: str) -> bool:
-    """Text and .npy files may be cameras or tiles."""
-    files = trajectories.trajectory_files(folder)
-    if not files or files_in(folder, READERS.keys() - GENERAL_SUFFIXES):
-        return False
-    return suffix(files[0]) not in READERS or _kind(os.fspath(files[0])) != "cloud"
-
-
-def _looks_like_poses(path: str) -> bool:
-    """Clouds with many columns have no rotations among them."""
-    layout, size = find_layout(path, 3), file_size(path)
-    if layout and named_columns(layout)[1]:
-        return True
-    if layout and (len(layout.numbers) >= 8 or size < 1024) and size < 1 << 28:
-        with suppress(InputError):
-            poses = trajectories.read_trajectory(path).finite()
-            is_unit = np.abs(lengths(poses.quaternions) - 1) < 0.01
-            return poses.has_rotations and len(poses) > 0 and bool(is_unit.all())
-    return False
 
 
 class _Extent(NamedTuple):
@@ -159,7 +112,7 @@ def _map(path: str) -> dict[str, Any]:
 
 
 def _trajectory(path: str) -> dict[str, Any]:
-    stored = trajectories.read_trajectory(path)
+    stored = read_trajectory(path)
     poses = stored.finite().in_time_order()
     details: dict[str, Any] = {"poses": len(poses), "dropped": len(stored) - len(poses)}
     if len(poses):

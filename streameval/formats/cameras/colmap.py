@@ -6,19 +6,20 @@ from pathlib import Path
 from streameval.errors import InputError, blaming
 from streameval.formats.cameras.calibration import Calibration
 from streameval.formats.files import read_bytes, read_text, suffix
+from streameval.formats.poses.trajectory import Trajectory
 from streameval.geometry.lenses import MODELS, lens_of
 
 _CAMERA = struct.Struct("<IiQQ")  # id, model, width, height
 
 
-def read_calibrations(images: Path, names: list[str]) -> list[Calibration]:
+def read_calibrations(images: Path, poses: Trajectory) -> list[Calibration]:
     path = images.with_name(f"cameras{suffix(images)}")
     by_id = _binary(path) if suffix(path) == ".bin" else _text(path)
-    ids = _camera_ids(images)
-    for name in names:
-        if ids[name] not in by_id:
-            raise InputError(path, f"has no camera {ids[name]}, which {name} was taken with")
-    return [by_id[ids[name]] for name in names]
+    assert poses.names is not None and poses.camera_ids is not None
+    for name, camera in zip(poses.names, poses.camera_ids, strict=True):
+        if camera not in by_id:
+            raise InputError(path, f"has no camera {camera}, which {name} was taken with")
+    return [by_id[camera] for camera in poses.camera_ids]
 
 
 def _text(path: Path) -> dict[int, Calibration]:
@@ -48,18 +49,3 @@ def _binary(path: Path) -> dict[int, Calibration]:
             by_id[camera] = Calibration(lens_of(models[number], parameters), (height, width))
             at += _CAMERA.size + 8 * count
     return by_id
-
-
-def _camera_ids(images: Path) -> dict[str, int]:
-    """By image name, from a file that the pose reader has accepted."""
-    ids = {}
-    with open(images, "rb") as file:
-        if suffix(images) != ".bin":
-            rows = (line.decode("utf-8-sig", "replace").split(maxsplit=9) for line in file)
-            return {row[9].strip(): int(row[8]) for row in rows if row[9:] and row[8].isdecimal()}
-        for _ in range(*struct.unpack("<Q", file.read(8))):
-            (camera,) = struct.unpack("<60xI", file.read(64))
-            name = b"".join(iter(lambda: file.read(1), b"\0"))
-            ids[name.decode(errors="replace")] = camera
-            file.seek(24 * struct.unpack("<Q", file.read(8))[0], 1)
-    return ids

@@ -14,8 +14,10 @@ from streameval.errors import InputError, blaming
 from streameval.formats.cameras import archives, colmap, folders, radiance
 from streameval.formats.cameras.calibration import Calibration, Shape
 from streameval.formats.files import suffix
+from streameval.formats.poses.colmap import is_images_file
 from streameval.formats.poses.opening import read_trajectory, trajectory_files
 from streameval.formats.poses.radiance import lists_cameras
+from streameval.formats.poses.trajectory import Trajectory
 from streameval.formats.text.table import find_layout, read_columns
 from streameval.geometry.camera import Camera
 from streameval.geometry.lenses import lens_of
@@ -40,7 +42,7 @@ def read_cameras(path: FilePath, shape: Shape | None = None) -> list[Camera]:
     matrices[valid, :3, :3], matrices[:, :3, 3] = poses[valid].matrices, poses.positions
     cameras = []
     with blaming(path, "has unusable intrinsics", ValueError):
-        calibrations = _calibrations(list(map(Path, trajectory_files(path))), names, shape)
+        calibrations = _calibrations(list(map(Path, trajectory_files(path))), poses, names, shape)
         for row in np.flatnonzero(valid):
             lens, stated = calibrations[row]
             if (size := stated or shape) is None:
@@ -50,11 +52,13 @@ def read_cameras(path: FilePath, shape: Shape | None = None) -> list[Camera]:
     return cameras
 
 
-def _calibrations(files: list[Path], names: list[str], shape: Shape | None) -> list[Calibration]:
+def _calibrations(
+    files: list[Path], poses: Trajectory, names: list[str], shape: Shape | None
+) -> list[Calibration]:
     first, kind = files[0], suffix(files[0])
     if len(files) == 1:
-        if first.name.lower() in ("images.txt", "images.bin"):
-            return colmap.read_calibrations(first, names)
+        if is_images_file(first):
+            return colmap.read_calibrations(first, poses)
         if kind == ".json" and lists_cameras(first):
             return radiance.read_calibrations(first, names, shape)
         if kind == ".npz":

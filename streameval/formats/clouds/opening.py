@@ -13,6 +13,7 @@ from streameval.formats.clouds.cloud import EVERYTHING, Cloud, Selection
 from streameval.formats.clouds.ply_header import is_ply
 from streameval.formats.clouds.projects import PROJECTS, project_layers
 from streameval.formats.files import file_size, files_in, natural_key, read_bytes, suffix
+from streameval.formats.signatures import is_colmap_part
 
 # Imported on demand: several of them load a large library.
 READERS = {
@@ -94,7 +95,7 @@ def _open_project(path: FilePath, selection: Selection) -> list[Cloud]:
 
 def _open_file(path: str, selection: Selection) -> list[Cloud]:
     file_size(path)
-    if re.fullmatch(r"(cameras|images|points3D|frames|rigs)\.(bin|txt)", os.path.basename(path)):
+    if is_colmap_part(path):
         raise InputError(path, "is part of a COLMAP model, not a cloud; convert the model to PLY")
     if suffix(path) in PROJECTS:
         raise InputError(path, "is a project; a project can list only clouds")

@@ -1,7 +1,5 @@
 """Sweeps of bare float32 values, as KITTI and nuScenes store them."""
 
-import re
-
 import numpy as np
 
 from streameval.aliases import Array
@@ -10,6 +8,7 @@ from streameval.formats.binary import RowFile
 from streameval.formats.clouds.cloud import ArrayCloud, Cloud, Selection
 from streameval.formats.clouds.columns import column_names, doubt_columns, stated_axes
 from streameval.formats.files import file_size, read_bytes
+from streameval.formats.signatures import colmap_map_header
 
 _FLOAT = np.dtype("<f4")
 _KITTI_WIDTH, _NUSCENES_WIDTH = 4, 5
@@ -19,7 +18,7 @@ _FEWEST_VALUES, _MOST_VALUES = 256, 1 << 14
 
 def open_raw_cloud(path: str, selection: Selection) -> list[Cloud]:
     head = read_bytes(path, _MOST_VALUES * _FLOAT.itemsize)
-    if re.match(rb"\d+&\d+&\d+&", head):
+    if colmap_map_header(path):
         raise InputError(path, "is a COLMAP depth or normal map, not a cloud")
     values = np.frombuffer(head, _FLOAT, len(head) // _FLOAT.itemsize)
     if not selection.columns and _are_doubles(values):

@@ -21,7 +21,7 @@ from streameval.formats.clouds.columns import (
 from streameval.formats.clouds.units import DEGREE, METRES_PER, Unit
 from streameval.formats.files import file_size, read_bytes, suffix
 from streameval.formats.text.kernels import NUMBER
-from streameval.formats.text.table import Layout, find_layout
+from streameval.formats.text.table import TableLayout, find_layout
 from streameval.formats.text.tokens import Lines, Rows, TextCursor
 
 _SAMPLE_ROWS, _FEWEST_COUNTED_ROWS = 40, 8
@@ -99,7 +99,7 @@ def _next_count(row: Rows, before: int | None) -> int:
     return int(counts[0])
 
 
-def _named_axes(path: str, layout: Layout, strict: bool) -> tuple[list[int], list[str]]:
+def _named_axes(path: str, layout: TableLayout, strict: bool) -> tuple[list[int], list[str]]:
     """The columns of x, y and z and their names, if a header has them. If `strict`, it must."""
     headers = layout.headers()
     for header in headers:
@@ -118,7 +118,7 @@ def _named_axes(path: str, layout: Layout, strict: bool) -> tuple[list[int], lis
     return [], []
 
 
-def _below_numbered_header(path: str, layout: Layout) -> Layout:
+def _below_numbered_header(path: str, layout: TableLayout) -> TableLayout:
     """pandas heads unnamed columns 0, 1, 2, which is no point if the next row is not whole too."""
     lines = read_bytes(path, 1 << 12, layout.offset).splitlines(keepends=True)
     rows = [layout.dialect.cells(line.decode(errors="replace").strip("\r\n")) for line in lines[:3]]
@@ -131,14 +131,14 @@ def _below_numbered_header(path: str, layout: Layout) -> Layout:
     return layout
 
 
-def _refuse_totals(path: str, layout: Layout) -> None:
+def _refuse_totals(path: str, layout: TableLayout) -> None:
     """A spreadsheet's last row of sums would pass for a point with a name."""
     tail = read_bytes(path, offset=max(layout.offset, file_size(path) - 1024))
     if label := _TOTALS.search(tail):
         raise InputError(path, f"ends with a row labelled {label[1].decode()!r}; delete that row")
 
 
-def _first_coordinate(path: str, layout: Layout, is_headed: bool) -> int:
+def _first_coordinate(path: str, layout: TableLayout, is_headed: bool) -> int:
     """If pandas has headed the columns, those without a number above them are its index."""
     lines = next(TextCursor(path, layout.offset, layout.dialect).blocks(), None)
     if lines is None or not len(rows := lines.rows()):
@@ -148,7 +148,7 @@ def _first_coordinate(path: str, layout: Layout, is_headed: bool) -> int:
     return first
 
 
-def _first_numeric_column(rows: Rows, layout: Layout) -> int:
+def _first_numeric_column(rows: Rows, layout: TableLayout) -> int:
     """By most rows, so that one damaged cell in the first does not shift every point."""
     starts = rows.starts[:-1][rows.cells > layout.numbers[0]]
     for column in range(layout.numbers[0]):

@@ -7,7 +7,8 @@ import numpy as np
 
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError
-from streameval.formats.binary import npz_member, numeric, read_npz
+from streameval.formats.binary import npz_member, numeric, open_npy, read_npz
+from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.stamps import in_seconds
 from streameval.formats.poses.trajectory import Trajectory
 
@@ -15,6 +16,16 @@ _CAMERA_TO_WORLD = ("camera_poses", "cam_c2w", "cam2world", "c2w", "poses", "pos
 _WORLD_TO_CAMERA = ("extrinsic", "extrinsics", "w2c", "pose_enc")
 NPZ_NAMES = (*_CAMERA_TO_WORLD, *_WORLD_TO_CAMERA, "arr_0")
 _MATRICES = (4, 4), (3, 4)
+
+
+def claims(files: PoseFiles) -> bool:
+    return files.is_single and files.suffix in (".npy", ".npz")
+
+
+def read(files: PoseFiles) -> Trajectory:
+    if files.suffix == ".npz":
+        return read_npz_poses(files.name)
+    return poses_from_array(files.name, open_npy(files.name)[:])
 
 
 def read_npz_poses(path: FilePath) -> Trajectory:

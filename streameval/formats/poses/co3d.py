@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from streameval.errors import InputError, blaming
+from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.trajectory import WORLD_TO_CAMERA, Trajectory
 
 ANNOTATIONS = "frame_annotations.jgz"
@@ -57,8 +58,13 @@ def _by_sequence(path: Path, _modified: int) -> dict[str, list[Annotation]]:
     return sequences
 
 
-def read_co3d_poses(sequence: Path) -> Trajectory:
+def claims(files: PoseFiles) -> bool:
+    return files.paths[0].name == ANNOTATIONS and os.path.isdir(files.name)
+
+
+def read(files: PoseFiles) -> Trajectory:
     """CO3D multiplies row vectors, and has x to the left and y up."""
+    sequence = Path(files.name)
     posed = [(f.image.path, f.viewpoint) for f in sequence_frames(sequence) if f.viewpoint]
     matrices = np.array([[*view.R, view.T] for _, view in posed]).reshape(-1, 4, 3).swapaxes(1, 2)
     names = np.array([name for name, _ in posed])

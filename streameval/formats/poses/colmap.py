@@ -2,17 +2,27 @@
 
 import struct
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from streameval.aliases import FilePath
 from streameval.errors import InputError, blaming
 from streameval.formats.files import file_size, natural_key
+from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.trajectory import Convention, Trajectory
 
 _IMAGE = struct.Struct("<I7dI")  # id, quaternion, translation, camera
 _OBSERVATION_BYTES = 24
 _CONVENTION = Convention("wxyz", "world-to-camera")
-Images = dict[str, tuple[float, ...]]
+
+
+class _Image(NamedTuple):
+    pose: tuple[float, ...]  # quaternion, then translation
+    camera_id: int
+
+
+Images = dict[str, _Image]
 
 
 def find_images(folder: Path) -> Path | None:
@@ -25,12 +35,32 @@ def find_images(folder: Path) -> Path | None:
     return next((path for path in places if path.is_file()), None)
 
 
-def read_images(path: str) -> Trajectory:
+def is_images_file(path: FilePath) -> bool:
+    return Path(path).name.lower() in ("images.bin", "images.txt")
+
+
+def claims(files: PoseFiles) -> bool:
+    if not files.is_single:
+        return False
+    if files.stated_format == "colmap" or files.suffix == ".bin" or is_images_file(files.name):
+        return True
+    is_open = files.stated_format is None and files.suffix not in (".npy", ".npz", ".json", ".log")
+    return is_open and b"IMAGE_ID" in files.head
+
+
+def read(files: PoseFiles) -> Trajectory:
     """In the natural order of the images' names."""
-    images = _binary(path) if path.lower().endswith(".bin") else _text(path)
+    images = _binary(files.name) if files.suffix == ".bin" else _text(files.name)
     names = sorted(images, key=natural_key)
-    rows = np.array([images[name] for name in names]).reshape(-1, 7)
-    return Trajectory(path, rows[:, 4:], rows[:, :4], names=np.array(names), convention=_CONVENTION)
+    rows = np.array([images[name].pose for name in names]).reshape(-1, 7)
+    return Trajectory(
+        files.name,
+        positions=rows[:, 4:],
+        rotations=rows[:, :4],
+        names=np.array(names),
+        camera_ids=np.array([images[name].camera_id for name in names]),
+        convention=_CONVENTION,
+    )
 
 
 def _text(path: str) -> Images:
@@ -48,8 +78,9 @@ def _text(path: str) -> Images:
             except (IndexError, ValueError):
                 expected = "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
                 raise InputError(path, f"line {number} is not COLMAP's {expected}") from None
-            if images.setdefault(name, pose) is not pose:
+            if name in images:
                 raise InputError(path, f"lists {name} twice")
+            images[name] = _Image(pose, int(words[8]) if words[8].isdecimal() else -1)
     return images
 
 
@@ -58,13 +89,13 @@ def _binary(path: str) -> Images:
     size, cause = file_size(path), "is truncated, or is not COLMAP's images.bin"
     with blaming(path, cause, struct.error, ValueError, OverflowError), open(path, "rb") as file:
         for _ in range(*struct.unpack("<Q", file.read(8))):
-            pose = _IMAGE.unpack(file.read(_IMAGE.size))[1:8]
+            _, *pose, camera_id = _IMAGE.unpack(file.read(_IMAGE.size))
             start = file.tell()
             name = file.read(4096).partition(b"\0")[0]
             file.seek(start + len(name) + 1)
             (observations,) = struct.unpack("<Q", file.read(8))
             file.seek(min(observations * _OBSERVATION_BYTES, size), 1)
-            images[name.decode(errors="replace")] = pose
+            images[name.decode(errors="replace")] = _Image(tuple(pose), camera_id)
         if file.tell() != size:
             raise InputError(path, cause)
     return images

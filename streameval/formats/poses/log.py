@@ -3,11 +3,19 @@
 import numpy as np
 
 from streameval.errors import InputError
+from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.formats.text.table import read_numbers
 
 
-def read_log(path: str) -> Trajectory:
+def claims(files: PoseFiles) -> bool:
+    if files.stated_format:
+        return files.stated_format == "log"
+    return files.suffix == ".log"
+
+
+def read(files: PoseFiles) -> Trajectory:
+    path = files.name
     numbers = read_numbers(path)
     if len(numbers) % 19:
         raise InputError(path, "is truncated, or is not a .log: each pose is 3 integers and a 4×4")

@@ -1,23 +1,54 @@
 """Opening any trajectory: a file, a model, a folder of poses, or an array."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
-from streameval.formats.binary import open_npy
-from streameval.formats.files import read_bytes, suffix
-from streameval.formats.poses import co3d, colmap
-from streameval.formats.poses.arrays import poses_from_array, read_npz_poses
-from streameval.formats.poses.folders import holds_one_pose, pose_files, read_pose_files
-from streameval.formats.poses.log import read_log
-from streameval.formats.poses.radiance import lists_cameras, read_camera_list
-from streameval.formats.poses.tables import read_pose_table
+from streameval.formats.poses import (
+    arrays,
+    co3d,
+    colmap,
+    log,
+    matrices,
+    mvsnet,
+    radiance,
+    sintel,
+    syndrone,
+    tables,
+    ultrra,
+)
+from streameval.formats.poses.files import PoseFiles
+from streameval.formats.poses.folders import holds_one_pose, pose_files
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.results import is_path, name_of
 
-SUFFIXES = (".txt", ".tum", ".kitti", ".csv", ".tsv", ".log", ".npy", ".npz")
+
+class Format(NamedTuple):
+    claims: Callable[[PoseFiles], bool]
+    read: Callable[[PoseFiles], Trajectory]
+    suffixes: tuple[str, ...] = ()  # of files that count as a sequence each, in a folder
+    frame_suffixes: tuple[str, ...] = ()  # of files that count as a pose each
+
+
+# The first that claims some files reads them.
+FORMATS = (
+    Format(co3d.claims, co3d.read),
+    Format(colmap.claims, colmap.read),
+    Format(arrays.claims, arrays.read, suffixes=(".npy", ".npz")),
+    Format(radiance.claims, radiance.read),
+    Format(sintel.claims, sintel.read, frame_suffixes=(".cam",)),
+    Format(mvsnet.claims, mvsnet.read, frame_suffixes=(".txt",)),
+    Format(ultrra.claims, ultrra.read, frame_suffixes=(".json",)),
+    Format(syndrone.claims, syndrone.read, frame_suffixes=(".json",)),
+    Format(matrices.claims, matrices.read, frame_suffixes=(".txt", ".npy", ".npz")),
+    Format(log.claims, log.read, suffixes=(".log",)),
+    Format(tables.claims, tables.read, suffixes=(".txt", ".tum", ".kitti", ".csv", ".tsv")),
+)
+SUFFIXES = tuple(ending for entry in FORMATS for ending in entry.suffixes)
+FRAME_SUFFIXES = tuple(dict.fromkeys(end for entry in FORMATS for end in entry.frame_suffixes))
 # Where methods put the cameras, in a folder of all their outputs.
 _OUTPUT_FILES = (
     "pred_traj.txt",
@@ -38,17 +69,15 @@ def read_trajectory(source: Any, role: str = "poses") -> Trajectory:
 def read_stored(source: Any, role: str, kind: str | None = None) -> Trajectory:
     """In the convention of its format, which `kind` names if the content is not to decide."""
     if not is_path(source):
-        return poses_from_array(name_of(source, role), source)
-    path, files = os.fspath(source), trajectory_files(source)
-    if not files:
-        raise InputError(path, "is neither a COLMAP model nor a folder with one pose to a file")
-    if files == [path]:
-        return _read_file(path, kind)
-    if Path(files[0]).name == co3d.ANNOTATIONS:
-        return co3d.read_co3d_poses(Path(path))
-    if len(files) == 1:
-        return _read_file(files[0], kind)
-    return read_pose_files(path, list(map(Path, files)), kind)
+        return arrays.poses_from_array(name_of(source, role), source)
+    name, paths = os.fspath(source), trajectory_files(source)
+    if not paths:
+        raise InputError(name, "is neither a COLMAP model nor a folder with one pose to a file")
+    # CO3D's one file has many sequences, and the folder says which is meant.
+    if len(paths) == 1 and Path(paths[0]).name != co3d.ANNOTATIONS:
+        name = paths[0]
+    files = PoseFiles(name, list(map(Path, paths)), kind)
+    return next(entry for entry in FORMATS if entry.claims(files)).read(files)
 
 
 def trajectory_files(path: FilePath) -> list[str]:
@@ -62,26 +91,6 @@ def trajectory_files(path: FilePath) -> list[str]:
     if co3d.annotations_of(folder).is_file():
         return [str(co3d.annotations_of(folder))]
     for inner in filter(Path.is_dir, map(folder.joinpath, _OUTPUT_FOLDERS)):
-        if (files := pose_files(inner)) and holds_one_pose(files[0]):
+        if (files := pose_files(inner, FRAME_SUFFIXES)) and holds_one_pose(files[0]):
             return [str(file) for file in files]
     return []
-
-
-def _read_file(path: str, kind: str | None) -> Trajectory:
-    ending = suffix(path)
-    if kind == "colmap" or ending == ".bin" or os.path.basename(path).lower() == "images.txt":
-        return colmap.read_images(path)
-    if ending == ".npy":
-        return poses_from_array(path, open_npy(path)[:])
-    if ending == ".npz":
-        return read_npz_poses(path)
-    if ending == ".json" and lists_cameras(path):
-        return read_camera_list(path)
-    head = read_bytes(path, 256)
-    if ending in (".cam", ".json") or head.lower().split()[:1] == [b"extrinsic"]:
-        return read_pose_files(path, [Path(path)], kind)
-    if kind == "log" or (kind is None and ending == ".log"):
-        return read_log(path)
-    if kind is None and b"IMAGE_ID" in head:
-        return colmap.read_images(path)
-    return read_pose_table(path, kind)

@@ -7,6 +7,7 @@ import numpy as np
 
 from streameval.aliases import Array, FilePath
 from streameval.formats.files import natural_key, read_bytes, read_json
+from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.trajectory import Trajectory
 
 _Three = tuple[float, float, float]
@@ -33,7 +34,12 @@ def lists_cameras(path: FilePath) -> bool:
     return re.search(rb'"(frames|img_name)"', read_bytes(path, 1 << 16)) is not None
 
 
-def read_camera_list(path: str) -> Trajectory:
+def claims(files: PoseFiles) -> bool:
+    return files.is_single and files.suffix == ".json" and lists_cameras(files.name)
+
+
+def read(files: PoseFiles) -> Trajectory:
+    path = files.name
     stored = read_json(path, _Transforms | list[_SplatCamera])
     if isinstance(stored, _Transforms):
         names = [frame.file_path for frame in stored.frames]

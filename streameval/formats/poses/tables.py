@@ -9,9 +9,10 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.errors import InputError
 from streameval.formats.poses.arrays import poses_from_array
+from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.stamps import in_seconds
 from streameval.formats.poses.trajectory import WORLD_TO_CAMERA, Trajectory
-from streameval.formats.text.table import Layout, find_layout, read_columns
+from streameval.formats.text.table import TableLayout, find_layout, read_columns
 from streameval.geometry.transforms import lengths
 
 _WIDTHS = {
@@ -40,7 +41,12 @@ class NamedColumns(NamedTuple):
     pose: list[int]  # x, y, z, qx, qy, qz, qw
 
 
-def read_pose_table(path: str, kind: str | None) -> Trajectory:
+def claims(files: PoseFiles) -> bool:
+    return files.is_single
+
+
+def read(files: PoseFiles) -> Trajectory:
+    path, kind = files.name, files.stated_format
     layout = find_layout(path, 4)
     if layout is None:
         return Trajectory(path, np.empty((0, 3)), np.empty((0, 4)), np.empty(0))
@@ -56,7 +62,7 @@ def read_pose_table(path: str, kind: str | None) -> Trajectory:
     return poses.read_as(axes=_AXES.get(kind or ""))
 
 
-def named_columns(layout: Layout) -> NamedColumns:
+def named_columns(layout: TableLayout) -> NamedColumns:
     """A header that names the position and the quaternion; empty if there is none."""
     for header in layout.headers():
         found = [_column(header, pattern) for pattern in _POSE_NAMES]
@@ -65,7 +71,7 @@ def named_columns(layout: Layout) -> NamedColumns:
     return NamedColumns([], [])
 
 
-def _refuse_partial_header(path: str, layout: Layout) -> None:
+def _refuse_partial_header(path: str, layout: TableLayout) -> None:
     for header in layout.headers():
         found = [_column(header, pattern) for pattern in _POSE_NAMES]
         if found.count(None) == 1:
@@ -78,7 +84,7 @@ def _column(header: list[str], *patterns: str) -> int | None:
     return next(matches, None)
 
 
-def _by_header(path: str, layout: Layout, named: NamedColumns) -> Trajectory:
+def _by_header(path: str, layout: TableLayout, named: NamedColumns) -> Trajectory:
     header, columns = named
     is_w_first = columns[6] < columns[3]
     if is_w_first:
@@ -94,7 +100,7 @@ def _by_header(path: str, layout: Layout, named: NamedColumns) -> Trajectory:
     return poses.read_as(quaternion="wxyz" if is_w_first else None)
 
 
-def _by_width(path: str, layout: Layout, kind: str | None) -> Trajectory:
+def _by_width(path: str, layout: TableLayout, kind: str | None) -> Trajectory:
     width = len(layout.numbers)
     if kind is not None and width not in _WIDTHS.get(kind, ()):
         raise InputError(path, f"has {width} numbers to a row, which does not fit {kind}")

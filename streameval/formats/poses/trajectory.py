@@ -58,6 +58,7 @@ class Trajectory:
     names: Array | None = None
     groups: Array | None = None  # where the data set says which poses share a frame
     numbers: Array | None = None  # of the frames, where the format states them
+    camera_ids: Array | None = None  # of a COLMAP model
     convention: Convention = STANDARD
     has_rotations: bool = True  # if not, `rotations` are identities
 
@@ -86,7 +87,7 @@ class Trajectory:
         return len(self.positions)
 
     def __getitem__(self, rows: Array | slice) -> "Trajectory":
-        fields = "positions", "rotations", "times", "names", "groups", "numbers"
+        fields = "positions", "rotations", "times", "names", "groups", "numbers", "camera_ids"
         held = {name: getattr(self, name) for name in fields}
         picked: Any = {name: _rows_of(it, rows) for name, it in held.items() if it is not None}
         return replace(self, **picked)
@@ -103,8 +104,8 @@ class Trajectory:
 
     def read_as(self, **aspects: str | None) -> "Trajectory":
         """With the given parts of its convention replaced."""
-        given = {aspect: value for aspect, value in aspects.items() if value}
-        return replace(self, convention=self.convention._replace(**given))
+        stated = {aspect: value for aspect, value in aspects.items() if value}
+        return replace(self, convention=self.convention._replace(**stated))
 
     def standard(self) -> "Trajectory":
         """Camera-to-world, in OpenCV's axes, with quaternions in the order x, y, z, w."""

@@ -49,7 +49,7 @@ _DIALECTS = [Dialect(",")] + [Dialect(mark, point) for point in ".," for mark in
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     dialect: Dialect
     offset: int  # of the first data row, in bytes
     preamble: list[str]  # the lines above it, without blank ones
@@ -70,7 +70,7 @@ class Layout:
         return [word for line in self.preamble for word in _BRACKETS.findall(line.lower())]
 
 
-def find_layout(path: FilePath, least: int, leading: bool = False) -> Layout | None:
+def find_layout(path: FilePath, least: int, leading: bool = False) -> TableLayout | None:
     """Find where the rows of at least `least` numbers begin. None if the file has only comments.
 
     With `leading`, a row's first filled cell must be a number.
@@ -98,7 +98,7 @@ def find_layout(path: FilePath, least: int, leading: bool = False) -> Layout | N
             )
             offset = len(head) - sum(map(len, raw[first:]))
             preamble = [line for line in lines[:first] if line.strip()]
-            return Layout(dialect, offset, preamble, len(cells), numbers)
+            return TableLayout(dialect, offset, preamble, len(cells), numbers)
     raise InputError(path, f"has no row of {least} or more numbers; it begins {filled[0][:40]!r}")
 
 
@@ -142,13 +142,9 @@ def line_number(path: FilePath, offset: int) -> int:
     return 1 + max(feeds, returns)
 
 
-def read_columns(path: FilePath, layout: Layout, columns: list[int]) -> Array:
+def read_columns(path: FilePath, layout: TableLayout, columns: list[int]) -> Array:
     """Some columns of a table that fits in memory, as float64. Loads no compiler."""
-    dialect = layout.dialect
-    data = plain_non_finite(read_bytes(path, offset=layout.offset))
-    refuse_error_cells(path, data, layout.offset)
-    if dialect.decimal != ".":
-        data = data.replace(b",", b".")
+    dialect, data = layout.dialect, _plain_rows(path, layout)
     filled = _EMPTY_CELLS.sub(b"\n", data.replace(b"\r", b"\n"))
     every = len(columns) == layout.width  # then a longer row is a fault, which numpy reports
     try:
@@ -165,10 +161,23 @@ def read_columns(path: FilePath, layout: Layout, columns: list[int]) -> Array:
     return values[:, columns] if every else values
 
 
-def _first_fault(path: FilePath, layout: Layout, lines: list[bytes], used: list[int]) -> InputError:
+def _plain_rows(path: FilePath, layout: TableLayout) -> bytes:
+    """The data, with its numbers spelled as numpy reads them."""
+    data = plain_non_finite(read_bytes(path, offset=layout.offset))
+    refuse_error_cells(path, data, layout.offset)
+    return data if layout.dialect.decimal == "." else data.replace(b",", b".")
+
+
+def _cells_of(line: bytes, dialect: Dialect) -> list[str]:
+    return dialect.cells(line.decode(errors="replace").partition("#")[0][:_HEAD_BYTES])
+
+
+def _first_fault(
+    path: FilePath, layout: TableLayout, lines: list[bytes], used: list[int]
+) -> InputError:
     dialect = Dialect(layout.dialect.separator)
     for number, line in enumerate(lines, line_number(path, layout.offset)):
-        cells = dialect.cells(line.decode(errors="replace").partition("#")[0][:_HEAD_BYTES])
+        cells = _cells_of(line, dialect)
         if any(cells) and len(cells) != layout.width:
             return InputError(path, f"line {number} has {len(cells)} values, not {layout.width}")
         for column in used if any(cells) else ():
@@ -182,11 +191,10 @@ def read_numbers(path: FilePath) -> Array:
     layout = find_layout(path, 3)
     if layout is None:
         return np.empty(0)
-    values: list[float] = []
-    for line in plain_non_finite(read_bytes(path, offset=layout.offset)).splitlines():
-        text = line.decode(errors="replace").partition("#")[0][:_HEAD_BYTES]
-        for cell in filter(None, layout.dialect.cells(text)):
-            if not layout.dialect.is_number(cell):
-                raise InputError(path, f"{cell[:40]!r} is not a number")
-            values.append(float(cell.replace(",", ".")))
-    return np.array(values)
+    dialect = Dialect(layout.dialect.separator)
+    lines = _plain_rows(path, layout).splitlines()
+    cells = [cell for line in lines for cell in _cells_of(line, dialect) if cell]
+    for cell in cells:
+        if not dialect.is_number(cell):
+            raise InputError(path, f"{cell[:40]!r} is not a number")
+    return np.array(cells, float)
