@@ -1,9 +1,10 @@
 """Folders of items: pairs, sequences or scenes, matched by name."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
@@ -11,6 +12,29 @@ from streameval.formats.files import members, suffix
 from streameval.results import is_path
 
 SINGLE = ""  # the name of an item that was given by itself
+
+
+Item = TypeVar("Item")
+Other = TypeVar("Other")
+
+
+@dataclass(frozen=True)
+class Items(Generic[Item]):
+    """The inputs of each item, and what finding them gave cause to say."""
+
+    by_name: dict[str, Item]
+    warnings: tuple[str, ...] = ()
+
+    def mapped(self, change: Callable[[str, Item], Other]) -> "Items[Other]":
+        changed = {name: change(name, item) for name, item in self.by_name.items()}
+        return Items(changed, self.warnings)
+
+
+class Pair(NamedTuple):
+    """Each is a path or an array."""
+
+    estimate: Any
+    truth: Any
 
 
 class Finder(NamedTuple):
@@ -42,12 +66,12 @@ def paired_items(
     truth_finder: Finder,
     subset: bool,
     wanted: str,
-) -> tuple[dict[str, tuple[Any, Any]], tuple[str, ...]]:
-    """Each item's estimate and truth by name, and warnings. No mean may hide a missing estimate."""
+) -> Items[Pair]:
+    """No mean may hide a missing estimate."""
     if not is_folder(truth):
-        return {SINGLE: (estimate, truth)}, ()
+        return Items({SINGLE: Pair(estimate, truth)})
     if single := truth_finder.inside(Path(truth)):
-        return {SINGLE: (estimate, single)}, ()
+        return Items({SINGLE: Pair(estimate, single)})
     truths = truth_finder.items_in(truth)
     if not truths:
         raise InputError(truth, f"holds no {wanted}")
@@ -56,17 +80,21 @@ def paired_items(
             truth, f"holds {len(truths)} items, so what is scored must be a folder too"
         )
     estimates = estimate_finder.items_in(estimate)
-    pairs = {name: (estimates[name], path) for name, path in truths.items() if name in estimates}
+    pairs = {
+        name: Pair(estimates[name], path) for name, path in truths.items() if name in estimates
+    }
     missing = [name for name in truths if name not in estimates]
     if missing and not (subset and pairs):
         advice = "; --subset scores the others" if pairs else ""
         raise InputError(estimate, f"has no estimate for {name_list(missing)}{advice}")
     extra = [name for name in estimates if name not in truths]
-    return pairs, (f"{estimate}: there is no truth for {name_list(extra)}",) if extra else ()
+    warnings = (f"{estimate}: there is no truth for {name_list(extra)}",) if extra else ()
+    return Items(pairs, warnings)
 
 
-def paths_among(items: Iterable[Iterable[Any]]) -> list[str]:
-    return [os.fspath(source) for inputs in items for source in inputs if is_path(source)]
+def paths_among(items: Items[Any]) -> list[str]:
+    sources = (source for inputs in items.by_name.values() for source in inputs)
+    return [os.fspath(source) for source in sources if is_path(source)]
 
 
 def is_folder(source: Any) -> bool:

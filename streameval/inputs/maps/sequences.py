@@ -15,7 +15,15 @@ from streameval.errors import UsageError
 from streameval.formats.files import files_in
 from streameval.formats.maps.arrays import stack_of_array
 from streameval.formats.maps.opening import SUFFIXES, open_stack
-from streameval.inputs.items import SINGLE, Finder, first_match, is_folder, paired_items
+from streameval.inputs.items import (
+    SINGLE,
+    Finder,
+    Items,
+    Pair,
+    first_match,
+    is_folder,
+    paired_items,
+)
 from streameval.inputs.maps.decoding import side_files
 from streameval.inputs.maps.folders import (
     MODEL_CONFIDENCE,
@@ -57,11 +65,11 @@ class SequenceInputs:
 
 def find_sequences(
     prediction: Any, truth: Any, confidence: Any, settings: MapSettings
-) -> tuple[dict[str, SequenceInputs], tuple[str, ...]]:
-    """By name, and warnings."""
+) -> Items[SequenceInputs]:
+    """One sequence, or each of a folder's. No map is read yet."""
     several = isinstance(confidence, list | tuple)
     predictions = list(prediction) if several and not is_path(prediction) else [prediction]
-    weights = list(confidence) if several else [] if confidence is None else [confidence]
+    weights = list(confidence) if several else [confidence] * (confidence is not None)
     if weights and len(weights) != len(predictions):
         raise UsageError(
             f"{len(predictions)} predictions need as many confidences, not {len(weights)}"
@@ -72,22 +80,22 @@ def find_sequences(
         Finder((".npy", ".npz"), partial(_if_it_has_maps, places=MODEL_DEPTH + places)),
         Finder((), partial(_if_it_has_maps, places=places)),
     )
-    pairs, warnings = paired_items(predictions[0], truth, *finders, settings.subset, "depth maps")
+    pairs = paired_items(predictions[0], truth, *finders, settings.subset, "depth maps")
 
-    def inputs_of(name: str, first: Any, true_source: Any) -> SequenceInputs:
+    def inputs_of(name: str, pair: Pair) -> SequenceInputs:
         def item(source: Any) -> Any:
-            return source if name == SINGLE else Path(source, first.name)
+            return source if name == SINGLE else Path(source, pair.estimate.name)
 
         predicted = [_side(item(one), "prediction", MODEL_DEPTH + places) for one in predictions]
         confidences = [
             _side(item(w), "confidence", MODEL_CONFIDENCE, confidence_files) for w in weights
         ]
-        true_side = _side(true_source, "truth", places)
+        true_side = _side(pair.truth, "truth", places)
         if settings.frames is None:
-            true_side = _prepared(true_source, data, predicted[0], true_side) or true_side
+            true_side = _prepared(pair.truth, data, predicted[0], true_side) or true_side
         return SequenceInputs(predicted, confidences, true_side)
 
-    return {name: inputs_of(name, *pair) for name, pair in pairs.items()}, warnings
+    return pairs.mapped(inputs_of)
 
 
 def _maps_folder(folder: Path, places: Sequence[str]) -> Path:

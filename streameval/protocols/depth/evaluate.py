@@ -12,17 +12,17 @@ from streameval.calls import takes
 from streameval.engine.runtime.budget import Memory, make_plan
 from streameval.engine.runtime.session import Session
 from streameval.errors import InputError
-from streameval.formats.files import unchanged
-from streameval.inputs.items import SINGLE, name_list
+from streameval.inputs.items import Items, name_list
 from streameval.inputs.maps.pairing import PairedFrames
 from streameval.inputs.maps.reader import frame_bytes
 from streameval.inputs.maps.regrouping import regrouped
 from streameval.inputs.maps.rivals import RivalCheck
-from streameval.inputs.maps.sequences import find_sequences
+from streameval.inputs.maps.sequences import SequenceInputs, find_sequences
+from streameval.protocols.averaging import score_items
 from streameval.protocols.depth.result import DepthResult, FrameErrors
 from streameval.protocols.depth.sequence import ERRORS, Counts, FrameSums, SequenceScorer
 from streameval.protocols.depth.settings import DEPTH_PROTOCOLS, DepthSettings
-from streameval.results import Progress, Scores, name_of
+from streameval.results import Progress, Scores
 
 __all__ = ["DepthResult", "evaluate_depth", "files_read"]
 
@@ -51,37 +51,34 @@ def evaluate_depth(call: DepthCall, settings: DepthSettings) -> DepthResult:
     If `confidence` is a list, `prediction` is a list of as many, and their weighted mean is
     scored.
     """
-    found, warnings = find_sequences(call.prediction, call.truth, call.confidence, settings)
-    files = [path for sources in found.values() for path in sources.files(settings)]
-    items, held = {}, _FILE_BYTES * len(files) - _SPARE_BYTES
-    make_plan(
-        call.memory, call.threads, call.scratch, max(held, 0)
-    )  # refuses too many files before they are opened
-    with unchanged(files):
-        for number, (name, sources) in enumerate(found.items()):
-            pairs = PairedFrames(sources, settings)
-            held += _FRAME_BYTES * len(pairs)
-            plan = make_plan(
-                call.memory, call.threads, call.scratch, max(held, 0) + frame_bytes(pairs)
-            )
-            report = call.progress and partial(_overall, call.progress, number, len(found))
-            with Session(plan, report) as session:
-                result = _score(session, settings, pairs, call.preview)
-            items[name] = replace(result, resources=session.resources())
-    if SINGLE in items:
-        return items[SINGLE].announced()
-    inputs = {
-        "prediction": name_of(call.prediction, "prediction"),
-        "truth": name_of(call.truth, "truth"),
-    }
-    return _of_folder(items, inputs, warnings).announced()
+    sequences = find_sequences(call.prediction, call.truth, call.confidence, settings)
+    files = _files_of(sequences, settings)
+    numbers = {name: number for number, name in enumerate(sequences.by_name)}
+    held = _FILE_BYTES * len(files) - _SPARE_BYTES
+    plan_holding = partial(make_plan, call.memory, call.threads, call.scratch)
+    plan_holding(max(held, 0))  # refuses too many files before they are opened
+
+    def score(name: str, inputs: SequenceInputs) -> DepthResult:
+        nonlocal held
+        pairs = PairedFrames(inputs, settings)
+        held += _FRAME_BYTES * len(pairs)
+        report = call.progress and partial(_overall, call.progress, numbers[name], len(numbers))
+        with Session(plan_holding(max(held, 0) + frame_bytes(pairs)), report) as session:
+            result = _score(session, settings, pairs, call.preview)
+        return replace(result, resources=session.resources())
+
+    roles = {"prediction": call.prediction, "truth": call.truth}
+    return score_items(roles, sequences, files, score, _average).announced()
 
 
 def files_read(
     prediction: Any, truth: Any, settings: DepthSettings, confidence: Any = None
 ) -> list[str]:
-    found = find_sequences(prediction, truth, confidence, settings)[0].values()
-    return [name for sources in found for name in sources.files(settings)]
+    return _files_of(find_sequences(prediction, truth, confidence, settings), settings)
+
+
+def _files_of(sequences: Items[SequenceInputs], settings: DepthSettings) -> list[str]:
+    return [path for inputs in sequences.by_name.values() for path in inputs.files(settings)]
 
 
 def _overall(progress: Progress, number: int, count: int, phase: str, share: float) -> None:
@@ -152,20 +149,10 @@ def _gap_warnings(pairs: PairedFrames, frames: list[FrameSums], total: Counts) -
     return tuple(warnings)
 
 
-def _of_folder(
-    items: dict[str, DepthResult], inputs: dict[str, str], warnings: tuple[str, ...]
-) -> DepthResult:
-    results = list(items.values())
-    figures: Any = DepthResult.mean(results)
-    for count in "pixels", "truth_pixels", "scored_pixels", "scored_frames", "paired_frames":
-        figures[count] = sum(getattr(result, count) for result in results)
-    return DepthResult(
-        inputs=inputs,
-        warnings=warnings + tuple(text for result in results for text in result.warnings),
-        settings=results[0].settings,
-        items=items,
-        **figures,
-    )
+def _average(results: list[DepthResult]) -> dict[str, Any]:
+    counts = "pixels", "truth_pixels", "scored_pixels", "scored_frames", "paired_frames"
+    totals = {count: sum(getattr(result, count) for result in results) for count in counts}
+    return {**DepthResult.mean(results), **totals, "settings": results[0].settings}
 
 
 def _mean_of_frames(frames: list[FrameSums]) -> Scores:

@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,17 @@ from streameval.aliases import Array, Data
 from streameval.calls import takes
 from streameval.datasets.presets import preset
 from streameval.errors import InputError
-from streameval.formats.files import unchanged
 from streameval.formats.poses.opening import SUFFIXES, trajectory_files
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.geometry.transforms import scale_of
 from streameval.inputs.frames.pairing import says_nothing_of
-from streameval.inputs.items import SINGLE, Finder, first_match, is_folder, paired_items
+from streameval.inputs.items import (
+    Finder,
+    Items,
+    first_match,
+    is_folder,
+    paired_items,
+)
 from streameval.inputs.poses.pairing import (
     PairedPoses,
     listing_of,
@@ -27,13 +33,19 @@ from streameval.inputs.poses.pairing import (
     require_motion,
 )
 from streameval.pictures.previews import trajectories
+from streameval.protocols.averaging import score_items
 from streameval.protocols.pose.errors import PoseErrors, pooled_figures
 from streameval.protocols.pose.result import PoseResult
 from streameval.protocols.pose.settings import PoseSettings
-from streameval.results import Preview, is_path, name_of
+from streameval.results import Preview, is_path
 
 # MonST3R's preparation leaves these beside the original, with just the frames that it uses.
 _PREPARED = ("groundtruth_[0-9]*.txt", "pose_[0-9]*.txt")
+
+
+class _Sequence(NamedTuple):
+    estimate: Any
+    truths: list[Any]  # the original, then any prepared excerpts of it
 
 
 class PoseCall(PoseSettings, frozen=True):
@@ -49,41 +61,36 @@ def evaluate_pose(call: PoseCall, settings: PoseSettings) -> PoseResult:
     Each input is a trajectory file, a COLMAP model, a folder with one pose to a file, a folder
     of those, or an array: (n, 4, 4) camera-to-world, or rows `t x y z qx qy qz qw`.
     """
-    sequences, warnings = _sequences(call.estimate, call.truth, settings)
-    with unchanged(_files_of(sequences, settings)):
-        items = {name: _score(*pair, settings, call.preview) for name, pair in sequences.items()}
-    if SINGLE in items:
-        return items[SINGLE].announced()
-    means: Any = PoseResult.mean(list(items.values()))
-    return PoseResult(
-        inputs={
-            "estimate": name_of(call.estimate, "estimate"),
-            "truth": name_of(call.truth, "truth"),
-        },
-        warnings=warnings + tuple(text for item in items.values() for text in item.warnings),
-        pairs=sum(item.pairs for item in items.values()),
-        pairwise_pairs=sum(item.pairwise_pairs for item in items.values()),
-        settings=settings,
-        items=items,
-        **means,
+    sequences = _sequences(call.estimate, call.truth, settings)
+    return score_items(
+        {"estimate": call.estimate, "truth": call.truth},
+        sequences,
+        _files_of(sequences, settings),
+        lambda _, sequence: _score(sequence.estimate, sequence.truths, settings, call.preview),
+        partial(_average, settings),
     ).announced()
 
 
 def files_read(estimate: Any, truth: Any, settings: PoseSettings) -> list[str]:
-    return _files_of(_sequences(estimate, truth, settings)[0], settings)
+    return _files_of(_sequences(estimate, truth, settings), settings)
 
 
-def _files_of(sequences: dict[str, tuple[Any, list[Any]]], settings: PoseSettings) -> list[str]:
-    sources = [source for estimate, truths in sequences.values() for source in (estimate, *truths)]
+def _files_of(sequences: Items[_Sequence], settings: PoseSettings) -> list[str]:
+    sources = [path for one in sequences.by_name.values() for path in (one.estimate, *one.truths)]
     files = [name for source in sources if is_path(source) for name in trajectory_files(source)]
     return files + settings.files()
 
 
-def _sequences(
-    estimate: Any, truth: Any, settings: PoseSettings
-) -> tuple[dict[str, tuple[Any, list[Any]]], tuple[str, ...]]:
-    """By name: the estimate, and the truth followed by any prepared excerpts of it."""
+def _average(settings: PoseSettings, results: list[PoseResult]) -> dict[str, Any]:
+    return {
+        **PoseResult.mean(results),
+        "pairs": sum(result.pairs for result in results),
+        "pairwise_pairs": sum(result.pairwise_pairs for result in results),
+        "settings": settings,
+    }
 
+
+def _sequences(estimate: Any, truth: Any, settings: PoseSettings) -> Items[_Sequence]:
     def inside(folder: Path) -> Path | None:
         found = first_match(folder, preset(settings.dataset, "poses").poses or ())
         return found or estimate_inside(folder) or first_match(folder, _PREPARED)
@@ -100,8 +107,8 @@ def _sequences(
         return [original, *(path for name in _PREPARED for path in sorted(folder.glob(name)))]
 
     finders = Finder(SUFFIXES, estimate_inside), Finder(SUFFIXES, inside)
-    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "poses")
-    return {name: (pair[0], with_excerpts(pair[1])) for name, pair in pairs.items()}, warnings
+    pairs = paired_items(estimate, truth, *finders, settings.subset, "poses")
+    return pairs.mapped(lambda _, pair: _Sequence(pair.estimate, with_excerpts(pair.truth)))
 
 
 def _score(source: Any, truths: list[Any], settings: PoseSettings, preview: bool) -> PoseResult:

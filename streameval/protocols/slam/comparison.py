@@ -61,17 +61,18 @@ class Comparison:
 
 def compare(inputs: SlamInputs, official: bool) -> tuple[dict[str, Comparison], list[str]]:
     """The protocol itself: the comparison under "se3" and under "sim3", and warnings."""
-    ours, theirs = (_interpolated(side, inputs.times) for side in (inputs.estimate, inputs.truth))
-    warnings = require_motion(ours, theirs)
-    path = np.r_[0, np.cumsum(lengths(np.diff(theirs.positions, axis=0)))]
+    estimate = _interpolated(inputs.estimate, inputs.times)
+    truth = _interpolated(inputs.truth, inputs.times)
+    warnings = require_motion(estimate, truth)
+    path = np.r_[0, np.cumsum(lengths(np.diff(truth.positions, axis=0)))]
     if not inputs.estimate.has_rotations or not inputs.truth.has_rotations:
         path = np.zeros(len(path))  # no stretches, so no relative errors
-    stretches = {distance: _Stretches(theirs, path, distance, official) for distance in DISTANCES}
+    stretches = {distance: _Stretches(truth, path, distance, official) for distance in DISTANCES}
     comparisons = {}
     for mode in "se3", "sim3":
-        aligned, scale = _aligned(ours, theirs, mode == "sim3", official)
+        aligned, scale = _aligned(estimate, truth, mode == "sim3", official)
         relative = {distance: each.errors(aligned) for distance, each in stretches.items()}
-        comparisons[mode] = Comparison(theirs, aligned, scale, relative)
+        comparisons[mode] = Comparison(truth, aligned, scale, relative)
     return comparisons, warnings
 
 
@@ -110,9 +111,10 @@ class _Stretches:
 
     def errors(self, estimate: Trajectory) -> Array:
         """Rows of time, and of translation and rotation error per metre."""
-        (our_turn, our_move), (true_turn, true_move) = self._motion(estimate), self._true_motion
-        moved = lengths(true_move - our_move)
-        turned = rotations.degrees_between(true_turn, our_turn)
+        turn, move = self._motion(estimate)
+        true_turn, true_move = self._true_motion
+        moved = lengths(true_move - move)
+        turned = rotations.degrees_between(true_turn, turn)
         return np.c_[self._times, moved / self._spans, turned / self._spans]
 
     def _motion(self, poses: Trajectory) -> tuple[Array, Array]:

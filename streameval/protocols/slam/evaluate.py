@@ -1,19 +1,28 @@
-"""Scoring ETH3D SLAM sequences, one or a folder of them. `slam_comparison` has the protocol."""
+"""Scoring ETH3D SLAM sequences, one or a folder of them. `comparison` has the protocol."""
 
 import os
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval.aliases import Data, FilePath
 from streameval.calls import takes
 from streameval.datasets.eth3d_slam import interpolation_timespan
 from streameval.errors import InputError
-from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.formats.poses.opening import SUFFIXES
-from streameval.inputs.items import SINGLE, Finder, first_match, paired_items, paths_among
+from streameval.inputs.items import (
+    SINGLE,
+    Finder,
+    Items,
+    Pair,
+    first_match,
+    paired_items,
+    paths_among,
+)
 from streameval.pictures.previews import trajectories
 from streameval.pictures.slam_plots import write_plots
+from streameval.protocols.averaging import score_items
 from streameval.protocols.slam.comparison import DISTANCES, RelativeError, TrajectoryErrors, compare
 from streameval.protocols.slam.result import SlamResult
 from streameval.protocols.slam.sequence import SlamInputs
@@ -24,6 +33,12 @@ FEW_PAIRS = 50
 LEADERBOARD_NOTE = (
     "the relative errors differ from the leaderboard's; --official-arithmetic reproduces those"
 )
+
+
+class _Sequence(NamedTuple):
+    estimate: Any
+    truth: Any
+    image_list: Any
 
 
 class SlamCall(SlamSettings, frozen=True):
@@ -41,41 +56,27 @@ def evaluate_slam(call: SlamCall, settings: SlamSettings) -> SlamResult:
     Trajectories are files or rows `t x y z qx qy qz qw`; `image_list` is a file or times. `truth`
     may be a sequence's folder, or a folder of those. `plots` is a folder for charts and PLYs.
     """
-    sequences, warnings = _sequences(call.estimate, call.truth, call.image_list, settings)
-    files = paths_among(sequences.values())
-    with Outputs(files) as outputs, unchanged(files):
-        items = {
-            name: _score(
-                inputs, settings, outputs, call.plots and Path(call.plots, name), call.preview
-            )
-            for name, inputs in sequences.items()
-        }
-    if SINGLE in items:
-        return items[SINGLE].announced()
-    results = list(items.values())
-    return SlamResult(
-        inputs={
-            "estimate": name_of(call.estimate, "estimate"),
-            "truth": name_of(call.truth, "truth"),
-        },
-        warnings=warnings + tuple({text: None for item in results for text in item.warnings}),
-        images=sum(item.images for item in results),
-        coverage=sum(item.covered() for item in results) / len(results),
-        se3=_mean_errors(results, "se3"),
-        sim3=_mean_errors(results, "sim3"),
-        settings=settings,
-        items=items,
-    ).announced()
+    sequences = _sequences(call.estimate, call.truth, call.image_list, settings)
+    files = paths_among(sequences)
+    roles = {"estimate": call.estimate, "truth": call.truth}
+
+    def score(name: str, sequence: _Sequence) -> SlamResult:
+        plots = call.plots and Path(call.plots, name)
+        return _score(sequence, settings, outputs, plots, call.preview)
+
+    with Outputs(files) as outputs:
+        result = score_items(roles, sequences, files, score, partial(_average, settings))
+    return result.announced()
 
 
 def files_read(
     estimate: Any, truth: Any, settings: SlamSettings, image_list: Any = None
 ) -> list[str]:
-    return paths_among(_sequences(estimate, truth, image_list, settings)[0].values())
+    return paths_among(_sequences(estimate, truth, image_list, settings))
 
 
 def _score(
-    inputs: tuple[Any, Any, Any],
+    inputs: _Sequence,
     settings: SlamSettings,
     outputs: Outputs,
     plots: Any,
@@ -116,24 +117,34 @@ def _score(
 
 def _sequences(
     estimate: Any, truth: Any, image_list: Any, settings: SlamSettings
-) -> tuple[dict[str, tuple[Any, Any, Any]], tuple[str, ...]]:
-    """Estimate, truth and image list by name."""
-
+) -> Items[_Sequence]:
     def inside(folder: Path) -> Path | None:
         return first_match(folder, ["groundtruth.txt"])
 
-    def with_images(ours: Any, theirs: Any) -> tuple[Any, Any, Any]:
-        if image_list is not None or not is_path(theirs):
-            return ours, theirs, image_list
-        folder = Path(theirs).parent
+    def with_images(_: str, pair: Pair) -> _Sequence:
+        if image_list is not None or not is_path(pair.truth):
+            return _Sequence(*pair, image_list)
+        folder = Path(pair.truth).parent
         images = first_match(folder, ["rgb.txt", "depth.txt"])
-        return ours, theirs, images or (folder / "rgb.txt" if os.path.isdir(truth) else None)
+        if images is None and os.path.isdir(truth):
+            images = folder / "rgb.txt"  # to be reported as missing
+        return _Sequence(*pair, images)
 
     finders = Finder(SUFFIXES), Finder((), inside)
-    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "groundtruth.txt")
-    if image_list is not None and SINGLE not in pairs:
+    pairs = paired_items(estimate, truth, *finders, settings.subset, "groundtruth.txt")
+    if image_list is not None and SINGLE not in pairs.by_name:
         raise InputError(truth, "holds several sequences, which cannot share one image list")
-    return {name: with_images(*pair) for name, pair in pairs.items()}, warnings
+    return pairs.mapped(with_images)
+
+
+def _average(settings: SlamSettings, results: list[SlamResult]) -> dict[str, Any]:
+    return {
+        "images": sum(result.images for result in results),
+        "coverage": sum(result.covered() for result in results) / len(results),
+        "se3": _mean_errors(results, "se3"),
+        "sim3": _mean_errors(results, "sim3"),
+        "settings": settings,
+    }
 
 
 def _mean_errors(results: list[SlamResult], mode: str) -> TrajectoryErrors:

@@ -13,16 +13,15 @@ from streameval.aliases import Array, Data, FilePath
 from streameval.calls import takes
 from streameval.datasets.eth3d import VISIBLE
 from streameval.engine.runtime.workers import Workers
-from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.inputs.items import (
-    SINGLE,
     name_list,
     paths_among,
 )
 from streameval.pictures.disparities import THRESHOLDS, write_pictures
 from streameval.pictures.previews import error_map, thumbnail_step
-from streameval.protocols.twoview.pairs import find_pairs, read_pair
+from streameval.protocols.averaging import score_items
+from streameval.protocols.twoview.pairs import StereoPair, find_pairs, read_pair
 from streameval.protocols.twoview.result import Errors, TwoviewResult
 from streameval.protocols.twoview.rivals import misreadings
 from streameval.protocols.twoview.settings import TwoviewSettings
@@ -49,62 +48,69 @@ def evaluate_twoview(call: TwoviewCall, settings: TwoviewSettings) -> TwoviewRes
     see a pixel, and defaults to the `mask0nocc.png` beside the truth. `pictures` is a folder for
     the official pictures.
     """
-    pairs, warnings = find_pairs(call.estimate, call.truth, call.mask, settings)
+    pairs = find_pairs(call.estimate, call.truth, call.mask, settings)
+    files = paths_among(pairs)
+    roles = {"estimate": call.estimate, "truth": call.truth}
 
-    def score(name: str) -> TwoviewResult:
-        draw = partial(
-            write_pictures, outputs, Path(call.pictures or "", name), call.error_pictures
-        )
-        return _score(pairs[name], settings, draw if call.pictures else None, call.preview)
+    def score(name: str, pair: StereoPair) -> TwoviewResult:
+        folder = Path(call.pictures or "", name)
+        draw = partial(write_pictures, outputs, folder, call.error_pictures)
+        return _score(pair, settings, draw if call.pictures else None, call.preview)
 
-    files = paths_among(pairs.values())
-    with Outputs(files) as outputs, unchanged(files):
-        if SINGLE in pairs:
-            return score(SINGLE).announced()
-        from streameval.engine.runtime.limits import thread_count
-
-        with closing(Workers(thread_count(call.threads))) as workers:
-            items = dict(zip(pairs, workers.each(score, pairs), strict=True))
-    warnings += tuple(text for item in items.values() for text in item.warnings)
-    if short := [name for name, item in items.items() if item.falls_short()]:
-        warnings += (f"there is no mean, because of too little coverage in {name_list(short)}",)
-    means = TwoviewResult.mean(list(items.values()))
-    return TwoviewResult(
-        inputs={
-            "estimate": name_of(call.estimate, "estimate"),
-            "truth": name_of(call.truth, "truth"),
-        },
-        warnings=warnings,
-        non_occluded=_region(means, "non_occluded"),
-        all=_region(means, "all"),
-        settings=settings,
-        items=items,
-    ).announced()
+    average = partial(_average, settings, list(pairs.by_name))
+    with Outputs(files) as outputs:
+        result = score_items(roles, pairs, files, score, average, partial(_each, call.threads))
+    return result.announced()
 
 
 def files_read(estimate: Any, truth: Any, settings: TwoviewSettings, mask: Any = None) -> list[str]:
-    return paths_among(find_pairs(estimate, truth, mask, settings)[0].values())
+    return paths_among(find_pairs(estimate, truth, mask, settings))
+
+
+def _each(
+    threads: int | None, score: Callable[[str], TwoviewResult], names: list[str]
+) -> list[TwoviewResult]:
+    from streameval.engine.runtime.limits import thread_count
+
+    with closing(Workers(thread_count(threads))) as workers:
+        return workers.each(score, names)
+
+
+def _average(
+    settings: TwoviewSettings, names: list[str], results: list[TwoviewResult]
+) -> dict[str, Any]:
+    means = TwoviewResult.mean(results)
+    short = [name for name, result in zip(names, results, strict=True) if result.falls_short()]
+    no_mean = f"there is no mean, because of too little coverage in {name_list(short)}"
+    return {
+        "warnings": [no_mean] if short else [],
+        "non_occluded": _region(means, "non_occluded"),
+        "all": _region(means, "all"),
+        "settings": settings,
+    }
 
 
 def _score(
-    inputs: tuple[Any, Any, Any],
+    pair: StereoPair,
     settings: TwoviewSettings,
     draw: Callable[..., None] | None,
     preview: bool,
 ) -> TwoviewResult:
-    ours, theirs, mask = read_pair(*inputs)
+    estimate, truth, mask = read_pair(pair)
     with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.where(np.abs(ours) <= ours.shape[1], ours - theirs, np.float32(np.nan))
+        errors = np.where(
+            np.abs(estimate) <= estimate.shape[1], estimate - truth, np.float32(np.nan)
+        )
     if draw:
-        draw(ours, theirs, mask, errors)
-    known, picture = np.isfinite(theirs), None
+        draw(estimate, truth, mask, errors)
+    known, picture = np.isfinite(truth), None
     if preview:
         thin = (slice(None, None, thumbnail_step(known.shape)),) * 2
         picture = error_map(np.abs(errors[thin]) / 2, known[thin], "Error, 0 to 2 px")
-    roles = zip(("estimate", "truth", "mask"), inputs, strict=True)
+    roles = pair._asdict().items()
     return TwoviewResult(
         inputs={role: name_of(source, role) for role, source in roles if source is not None},
-        warnings=misreadings(name_of(inputs[0], "estimate"), ours, theirs),
+        warnings=misreadings(name_of(pair.estimate, "estimate"), estimate, truth),
         preview=picture,
         non_occluded=None if mask is None else _errors(errors[known & (mask == VISIBLE)]),
         all=_errors(errors[known]),

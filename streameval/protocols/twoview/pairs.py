@@ -1,7 +1,7 @@
 """Finding and reading the disparity maps and masks of stereo pairs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from streameval.formats.maps.png import read_png
 from streameval.inputs.items import (
     SINGLE,
     Finder,
+    Items,
     first_match,
     paired_items,
 )
@@ -27,11 +28,17 @@ _ARRAY_NAMES = tuple(dict.fromkeys(("disparity", "disp", *MAP_NAMES)))
 _KITTI_SCALE = 256
 
 
+class StereoPair(NamedTuple):
+    """Each is a path or an array; the mask may be None."""
+
+    estimate: Any
+    truth: Any
+    mask: Any
+
+
 def find_pairs(
     estimate: Any, truth: Any, mask: Any, settings: TwoviewSettings
-) -> tuple[dict[str, tuple[Any, Any, Any]], tuple[str, ...]]:
-    """Estimate, truth and mask by name."""
-
+) -> Items[StereoPair]:
     def inside(folder: Path) -> Path | None:
         return first_match(folder, ["disp0GT.pfm"])
 
@@ -39,36 +46,44 @@ def find_pairs(
         found = [path for path in files_in(folder, (".pfm", ".npy")) if path != inside(folder)]
         return found[0] if len(found) == 1 else None
 
-    def mask_of(name: str, theirs: Any) -> Any:
+    def mask_of(name: str, true_map: Any) -> Any:
         if mask is not None:
             return mask if name == SINGLE else Path(mask, f"{name}.png")
-        return first_match(Path(theirs).parent, ["mask0nocc.png"]) if is_path(theirs) else None
+        return first_match(Path(true_map).parent, ["mask0nocc.png"]) if is_path(true_map) else None
 
     finders = Finder(_SUFFIXES, estimate_inside), Finder(_SUFFIXES, inside)
-    pairs, warnings = paired_items(estimate, truth, *finders, settings.subset, "disparity maps")
-    return {name: (*pair, mask_of(name, pair[1])) for name, pair in pairs.items()}, warnings
+    pairs = paired_items(estimate, truth, *finders, settings.subset, "disparity maps")
+    return pairs.mapped(lambda name, pair: StereoPair(*pair, mask_of(name, pair.truth)))
 
 
-def read_pair(estimate: Any, truth: Any, mask: Any) -> tuple[Array, Array, Array | None]:
-    ours, theirs = read_disparity(estimate, "estimate"), read_disparity(truth, "truth")
-    if not np.isfinite(theirs).any():
-        raise InputError(name_of(truth, "truth"), "has no finite disparity")
-    visibility = None if mask is None else _read_mask(mask)
-    for source, role, values in (estimate, "estimate", ours), (mask, "mask", visibility):
-        if values is not None and values.shape != theirs.shape:
-            sizes = ["×".join(map(str, shape[::-1])) for shape in (values.shape, theirs.shape)]
+def read_pair(pair: StereoPair) -> tuple[Array, Array, Array | None]:
+    estimate = read_disparity(pair.estimate, "estimate")
+    truth = read_disparity(pair.truth, "truth")
+    if not np.isfinite(truth).any():
+        raise InputError(name_of(pair.truth, "truth"), "has no finite disparity")
+    mask = None if pair.mask is None else _read_mask(pair.mask)
+    _require_size_of(truth, name_of(pair.estimate, "estimate"), estimate)
+    if mask is not None:
+        _require_size_of(truth, name_of(pair.mask, "mask"), mask)
+        if _are_swapped(estimate, truth, mask):
             raise InputError(
-                name_of(source, role), f"is {sizes[0]} pixels, but the truth is {sizes[1]}"
-            )
-    if visibility is not None and (visibility == 0).any():
-        # The mask is 0 exactly where the truth has no value.
-        fits = [np.array_equal(np.isfinite(values), visibility > 0) for values in (ours, theirs)]
-        if fits[0] and not fits[1] and np.isfinite(theirs[visibility == 0]).any():
-            raise InputError(
-                name_of(estimate, "estimate"),
+                name_of(pair.estimate, "estimate"),
                 "fits the mask and the truth does not; are they swapped? The estimate comes first",
             )
-    return ours, theirs, visibility
+    return estimate, truth, mask
+
+
+def _require_size_of(truth: Array, name: str, values: Array) -> None:
+    if values.shape != truth.shape:
+        size, true_size = ("×".join(map(str, one.shape[::-1])) for one in (values, truth))
+        raise InputError(name, f"is {size} pixels, but the truth is {true_size}")
+
+
+def _are_swapped(estimate: Array, truth: Array, mask: Array) -> bool:
+    """The mask is 0 exactly where the truth has no value."""
+    if not np.isfinite(truth[mask == 0]).any():
+        return False
+    return np.array_equal(np.isfinite(estimate), mask > 0)
 
 
 def read_disparity(source: Any, role: str) -> Array:

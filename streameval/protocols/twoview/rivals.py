@@ -12,17 +12,19 @@ _BAD, _FAR_BETTER = 1.0, 4  # pixels; times
 def misreadings(name: str, estimate: Array, truth: Array) -> tuple[str, ...]:
     """A warning if a change of sign, of scale or of the rows' order fits far better."""
     grid = tuple(slice(None, None, -(-side // _SIDE)) for side in truth.shape)
-    ours, theirs = _paired(estimate[grid], truth[grid])
-    if len(ours) < _FEWEST_PIXELS or (error := _error(ours, theirs)) <= _BAD:
+    values, true_values = _paired(estimate[grid], truth[grid])
+    if len(values) < _FEWEST_PIXELS or (error := _error(values, true_values)) <= _BAD:
         return ()
-    flat = _error(np.median(theirs), theirs)  # a rival has to follow the truth, not just its level
+    flat = _error(
+        np.median(true_values), true_values
+    )  # a rival has to follow the truth, not just its level
     for flipped in False, True:
-        ours, theirs = _paired((estimate[::-1] if flipped else estimate)[grid], truth[grid])
-        if len(ours) < _FEWEST_PIXELS:
+        values, true_values = _paired((estimate[::-1] if flipped else estimate)[grid], truth[grid])
+        if len(values) < _FEWEST_PIXELS:
             continue
-        factor = float(np.median(ours / theirs))
+        factor = float(np.median(values / true_values))
         factor = factor if abs(abs(factor) - 1) > 0.2 else np.sign(factor)
-        rival = _error(ours / factor, theirs) if factor else np.inf
+        rival = _error(values / factor, true_values) if factor else np.inf
         if _FAR_BETTER * rival < error and 2 * rival < flat:
             faults = ["its rows upside down"] * flipped + ["a negative sign"] * bool(factor < 0)
             faults += [f"values {abs(factor):.3g} times the truth's"] * bool(abs(factor) != 1)
