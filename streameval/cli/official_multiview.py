@@ -32,6 +32,7 @@ def _evaluate(arguments: Namespace) -> None:
     from streameval.datasets.eth3d import find_scans
     from streameval.engine.runtime.budget import WholeProcess
     from streameval.formats.clouds.opening import cloud_files
+    from streameval.formats.doubts import doubts_as_warnings
     from streameval.protocols.multiview.evaluate import evaluate_multiview
 
     options = dict(vars(arguments))
@@ -50,9 +51,10 @@ def _evaluate(arguments: Namespace) -> None:
             print(lines.pop(phase), flush=True)
 
     options["memory"] = WholeProcess(options["memory"])
-    result = evaluate_multiview(
-        reconstruction, truth, mesh="vertices", progress=announce, **options
-    )
+    with doubts_as_warnings():
+        result = evaluate_multiview(
+            reconstruction, truth, mesh="vertices", progress=announce, **options
+        )
     for label, values in [
         ("Tolerances", result.tolerances),
         ("Completenesses", result.completeness),

@@ -58,12 +58,13 @@ def _summary(session: Session, scored: Scored) -> CloudSummary:
     side = scored.side
     clouds = [part.cloud for part in side.opened.parts]
     excluded = sum(cloud.excluded for cloud in clouds)
-    read = row_count(side.stored)
+    # A file that is read in place keeps the rows of its excluded points, as NaN.
+    candidates = row_count(side.stored) - sum(cloud.blanked for cloud in clouds)
     finite = count_finite(session, side.stored) if scored.is_cut else scored.points
     return CloudSummary(
         points=scored.points,
-        read=read + excluded,
-        dropped=read - finite,
+        read=candidates + excluded,
+        dropped=candidates - finite,
         cropped=finite - scored.points,
         sample_spacing=side.sample_spacing,
         excluded=excluded,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import spans
 from streameval.formats.binary import ColumnFile
@@ -29,7 +30,7 @@ class _Regrouped:
 
     def __init__(self, values: ColumnFile, session: Session) -> None:
         self._values, pixels = values, values.columns()
-        self._spool = session.spool(len(values) * values.row_bytes, share=0.5)
+        self._spool = session.spool(len(values) * values.row_bytes, shares.REGROUPED)
         pieces = spans(len(pixels), max(1, _PIECE_BYTES // pixels.row_bytes))
         blocks = session.each(lambda piece: self._spool.append(pixels[slice(*piece)].T), pieces)
         self._addresses = np.array([block.address for block in blocks])
