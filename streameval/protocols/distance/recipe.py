@@ -8,6 +8,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+from streameval.metrics import MILLIMETRES, Metric, share
+
 if TYPE_CHECKING:
     from streameval.inputs.clouds.layouts import Layout
     from streameval.inputs.clouds.opening import OpenedSide
@@ -18,6 +20,19 @@ if TYPE_CHECKING:
 
 class Recipe(ABC):
     options: tuple[str, ...] = ()  # that are refused under recipes which do not list them
+    # What tables show of `DistanceResult.scores`, the main one first.
+    metrics: tuple[Metric, ...] = (
+        share("fscore", "F-score"),
+        share("precision", "Precision"),
+        share("recall", "Recall"),
+        Metric("chamfer", "Chamfer", MILLIMETRES, 2),
+        Metric("accuracy_mean", "Acc", MILLIMETRES, 2, is_detail=True),
+        Metric("accuracy_median", "Acc median", MILLIMETRES, 2, is_detail=True),
+        Metric("completeness_mean", "Comp", MILLIMETRES, 2, is_detail=True),
+        Metric("completeness_median", "Comp median", MILLIMETRES, 2, is_detail=True),
+        Metric("hausdorff", "Hausdorff", MILLIMETRES, 1, is_detail=True),
+        Metric("normal_consistency", "NC", digits=3, higher_is_better=True),
+    )
 
     @abstractmethod
     def defaults(self, settings: DistanceSettings) -> DistanceSettings:

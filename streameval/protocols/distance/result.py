@@ -2,25 +2,16 @@
 
 from streameval.engine.runtime.session import Resources
 from streameval.inputs.clouds.records import Alignment, CloudSummary
-from streameval.metrics import MILLIMETRES, Metric, share
+from streameval.metrics import Metric
 from streameval.protocols.distance.measure import Distances
+from streameval.protocols.distance.recipe import Recipe
+from streameval.protocols.distance.recipes import RECIPES
 from streameval.protocols.distance.settings import DistanceSettings
 from streameval.results import Result, Scores
 
 
 class DistanceResult(Result, frozen=True, kw_only=True, tag="distance"):
-    METRICS = (
-        share("fscore", "F-score"),
-        share("precision", "Precision"),
-        share("recall", "Recall"),
-        Metric("chamfer", "Chamfer", MILLIMETRES, 2),
-        Metric("accuracy_mean", "Acc", MILLIMETRES, 2, is_detail=True),
-        Metric("accuracy_median", "Acc median", MILLIMETRES, 2, is_detail=True),
-        Metric("completeness_mean", "Comp", MILLIMETRES, 2, is_detail=True),
-        Metric("completeness_median", "Comp median", MILLIMETRES, 2, is_detail=True),
-        Metric("hausdorff", "Hausdorff", MILLIMETRES, 1, is_detail=True),
-        Metric("normal_consistency", "NC", digits=3, higher_is_better=True),
-    )
+    METRICS = Recipe.metrics
 
     tolerances: tuple[float, ...]
     precision: tuple[float, ...]
@@ -36,6 +27,9 @@ class DistanceResult(Result, frozen=True, kw_only=True, tag="distance"):
     alignment: Alignment | None
     settings: DistanceSettings
     resources: Resources
+
+    def metrics(self) -> tuple[Metric, ...]:
+        return RECIPES[self.settings.protocol].metrics
 
     def scores(self) -> Scores:
         """Every benchmark has all of these, and its metrics give some of them its own words."""
