@@ -105,3 +105,9 @@ def test_a_side_keeps_its_memory_when_other_work_ends():
             assert later.held == 4096 - 1024 - values.nbytes
             later.append(np.zeros(later.held, np.uint8))
         assert not block.is_spilled and (spool.view(block) == values).all()
+
+
+def test_threads_get_equal_parts_of_what_is_free():
+    with session_with(arena=1 << 16) as session:
+        session.spool(share=0.25)
+        assert [spool.held for spool in session.spools(3)] == [1 << 14] * 3

@@ -10,7 +10,7 @@ from typing import Self
 from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.workers import Item, Outcome, Workers
 from streameval.engine.storage.arena import Arena, Storage
-from streameval.engine.storage.spool import Spool
+from streameval.engine.storage.spool import ALIGNMENT, Spool
 from streameval.errors import blaming
 from streameval.results import Progress, Record
 from streameval.system import peak_resident_bytes
@@ -54,6 +54,11 @@ class Session:
     def spool(self, size: float = math.inf, share: float = 1.0) -> Spool:
         """Room for `size` bytes until the scope ends. What exceeds its `share` of that spills."""
         return self._work.spool(size, share)
+
+    def spools(self, count: int) -> list[Spool]:
+        """Equal parts of the memory that is free now, until the scope ends."""
+        size = self._arena.room() // max(count, 1) - ALIGNMENT
+        return [self.spool(max(size, 0)) for _ in range(count)]
 
     @contextmanager
     def scope(self) -> Iterator[None]:

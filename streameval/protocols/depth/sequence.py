@@ -49,8 +49,8 @@ class SequenceScorer:
 
     def _with_a_fit_each(self) -> list[FrameSums]:
         session, spools = self._session, queue.SimpleQueue[Spool]()
-        for waiting in range(min(session.plan.threads, len(self._pairs)), 0, -1):
-            spools.put(session.spool(share=1 / waiting))
+        for spool in session.spools(min(session.plan.threads, len(self._pairs))):
+            spools.put(spool)
 
         def score(number: int) -> FrameSums:
             spool = spools.get()
