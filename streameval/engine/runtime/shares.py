@@ -20,3 +20,7 @@ BORDERS = 0.1  # voxels that several tiles share
 DISTANCES = 1 - VALUES
 NORMALS = 0.5
 REGROUPED = 0.25  # each stack of depth maps whose frames are interleaved in its file
+
+# Visibility, together: the points, a mesh's triangles and edges, the counts, and those kept.
+VIEWED, OCCLUDING, SIGHTINGS, KEPT = 0.55, 0.25, 0.08, 0.04
+MESH_TABLES = 0.5  # each of a mesh's vertices and half-edges, while it is read

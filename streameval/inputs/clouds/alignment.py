@@ -33,7 +33,7 @@ def place_aligned(
     """The reconstruction in the truth's frame. Only cameras and ICP need the `truth`."""
     alignment = None
     if settings.transform is not None:
-        alignment = followed_by(None, _read_matrix(settings.transform), Step(method="transform"))
+        alignment = followed_by(None, read_matrix(settings.transform), Step(method="transform"))
     elif settings.cameras:
         assert truth is not None
         matrix, step = _fit_cameras(reconstruction, truth.opened, settings)
@@ -55,7 +55,7 @@ def followed_by(alignment: Alignment | None, change: Array, step: Step) -> Align
     )
 
 
-def _read_matrix(transform: Any) -> Array:
+def read_matrix(transform: Any) -> Array:
     name, values = "transform", transform
     if isinstance(transform, str):
         name = transform

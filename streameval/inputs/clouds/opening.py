@@ -79,16 +79,20 @@ def open_side(role: Role, layout: Layout, settings: CloudSettings) -> OpenedSide
 
 
 def plan_reading(
-    sides: Sequence[OpenedSide], memory: Memory, threads: int | None, scratch: FilePath | None
+    sides: Sequence[OpenedSide],
+    memory: Memory,
+    threads: int | None,
+    scratch: FilePath | None,
+    opening_bytes: int = 0,
 ) -> Plan:
-    """A plan with room for the hungriest decoder among the sides."""
-    plan = make_plan(memory, threads, scratch)
+    """A plan with room for the hungriest decoder among the sides, or for `opening_bytes`."""
+    plan = make_plan(memory, threads, scratch, opening_bytes)
     clouds = [part.cloud for side in sides for part in side.parts if part.cloud.held_bytes]
     if not clouds:
         return plan
     cloud = max(clouds, key=lambda cloud: cloud.held_bytes)
     try:
-        return make_plan(memory, threads, scratch, cloud.held_bytes)
+        return make_plan(memory, threads, scratch, max(cloud.held_bytes, opening_bytes))
     except UsageError as error:
         raise UsageError(f"{cloud.name} is compressed in very large chunks, so {error}") from error
 

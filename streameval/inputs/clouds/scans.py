@@ -44,7 +44,7 @@ def scene_origin(truth: OpenedSide, voxel_size: float) -> Array:
 def as_scans(truth: Side, origin: Array, voxel_size: float) -> list[Scan]:
     scans = []
     for part, stored in zip(truth.opened.parts, truth.stored, strict=True):
-        scan_from_stored, world_from_scan = _split_pose(part, origin)
+        scan_from_stored, world_from_scan = split_pose(part, origin)
         source = stored.mapped(partial(moved, b_from_a=scan_from_stored, dtype=np.float32))
         some = np.vstack([source.sample, source.read(0, min(source.count, 64))])
         ranges = lengths(some[are_finite(some)].astype(float))
@@ -59,7 +59,7 @@ def as_scans(truth: Side, origin: Array, voxel_size: float) -> list[Scan]:
     return scans
 
 
-def _split_pose(part: Part, origin: Array) -> tuple[Array, Array]:
+def split_pose(part: Part, origin: Array) -> tuple[Array, Array]:
     """`scan_from_stored` and `world_from_scan`, with the scan's frame centred on its station."""
     assert part.station is not None
     pose = part.cloud.world_from_cloud
