@@ -10,11 +10,12 @@ from streameval.engine.search.leaves import bounds, leaf_count, leaf_points, pac
 _MOST_LEVELS = 8
 _DIGIT_BITS = 3 * _MOST_LEVELS // 2
 _ROW_BITS = 32 - _DIGIT_BITS
+MOST_ROWS = 1 << _ROW_BITS  # while they are sorted, a row and a digit share 32 bits
 _CROWDED = 32  # a cell with more points is ordered again, on a grid of its own
 
 
 def hilbert_order(rows: Array, points: Array) -> Array:
-    """The order of up to 2²⁰ `rows`. `points` has room for their leaves, and is overwritten."""
+    """The order of up to `MOST_ROWS`. `points` has room for their leaves, and is overwritten."""
     order = np.arange(len(rows), dtype=np.uint32)
     work = np.empty((3, padded(len(rows))), np.uint32)
     counts = np.empty((2, 1 << _DIGIT_BITS), np.uint32)

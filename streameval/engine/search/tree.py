@@ -13,12 +13,13 @@ from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
 from streameval.compiled.lanes import LANES, load
 from streameval.engine.search.leaves import Box, enclosing, leaf_points, pack, padded, unpack
-from streameval.engine.search.ordering import hilbert_order
+from streameval.engine.search.ordering import MOST_ROWS, hilbert_order
 from streameval.engine.storage.spool import aligned
 from streameval.geometry.planes import DISC, enclosing_discs
 
 DEPTH = 4
 NODE = 6 * LANES  # numbers in a node: the boxes of its children, side by side
+MOST_POINTS = min(LANES ** (DEPTH + 1), MOST_ROWS)  # that one root covers, and that can be ordered
 
 
 class Tree(NamedTuple):
@@ -65,6 +66,8 @@ def data_length(size: int) -> int:
 
 @lru_cache(1 << 14)
 def _levels(count: int) -> Array:
+    if count > MOST_POINTS:
+        raise ValueError(f"a tree holds at most {MOST_POINTS:,} points, not {count:,}")
     nodes = [-(-count // LANES ** (level + 2)) for level in range(DEPTH + 1)]
     return np.cumsum([0, *nodes])
 
