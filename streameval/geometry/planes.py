@@ -10,7 +10,8 @@ from streameval.compiled.jit import inlined, kernel
 
 Vector = tuple[float, float, float]
 Symmetric = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
-DISC = 9  # numbers that describe one
+DISC = 9  # numbers that describe one; its parts start here:
+CENTRE, NORMAL, LOWEST, HIGHEST, RADIUS = 0, 3, 6, 7, 8
 DISC_ROUNDING = 1e-13  # well above the relative error of a few float64 steps
 
 
@@ -46,9 +47,10 @@ def _enclose(points: Array, size: int, discs: Array) -> None:
             widest = max(widest, squared_aside)
         radius = math.sqrt(widest)
         margin = DISC_ROUNDING * (radius + abs(lowest) + abs(highest))
-        disc[0], disc[1], disc[2] = centre
-        disc[3], disc[4], disc[5] = normal
-        disc[6], disc[7], disc[8] = lowest - margin, highest + margin, radius + margin
+        for axis in range(3):
+            disc[CENTRE + axis], disc[NORMAL + axis] = centre[axis], normal[axis]
+        disc[LOWEST], disc[HIGHEST] = lowest - margin, highest + margin
+        disc[RADIUS] = radius + margin
 
 
 @inlined

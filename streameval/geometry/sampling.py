@@ -16,7 +16,11 @@ from streameval.geometry.planes import Vector, cross
 
 _OVERSAMPLING = 1.75  # just over √3, the most by which a triangle can exceed its shadow
 _DITHER = 0.7548776662466927, 0.5698402909980532  # the plastic number's inverse powers
-_LARGEST_COORDINATE = 2.0**50  # in lattice steps
+_LARGEST_COORDINATE = 2.0**50  # in lattice steps; float64 still tells quarters of a step apart
+_TRIANGLE, _ROW, _COLUMN = range(3)  # of `place`: where sampling goes on
+_FROM_THE_START = -(2**62)  # as a row or column
+_DITHER_OFFSET = 3  # of `offsets`, after those of the lattice along each axis
+_ROWS_PER_SAMPLE = 8  # the weight of a sample against an empty lattice row, in the effort
 EVERYWHERE = np.repeat([-np.inf, np.inf], 3)
 
 
@@ -31,9 +35,9 @@ def surface_samples(
     """The samples inside `box`, in chunks of at most `size`. A non-finite triangle gives none."""
     draw = Random(seed).random
     offsets = np.array([draw() for _ in range(4)])
-    place = np.array([0, -(2**62), -(2**62)])  # the next triangle, lattice row and column
+    place = np.array([0, _FROM_THE_START, _FROM_THE_START])
     step = spacing / math.sqrt(_OVERSAMPLING)
-    while place[0] < len(triangles):
+    while place[_TRIANGLE] < len(triangles):
         samples = np.empty((size, 3))
         count = _sample(triangles, box, step, offsets, place, samples)
         yield samples[:count]
@@ -49,7 +53,7 @@ def _effort(triangles: Array, spacing: float, box: Array) -> float:
             x, y, z = _normal(corners)
             area = math.sqrt(x * x + y * y + z * z) / 2
             samples += min(area, a * b + b * c + c * a) / (spacing * spacing)  # or its shadows
-            rows += (a + b + c) / (8 * spacing)
+            rows += (a + b + c) / (_ROWS_PER_SAMPLE * spacing)
             for axis in range(3):
                 if abs(corners[0, axis]) > _LARGEST_COORDINATE * spacing:
                     return np.inf
@@ -61,14 +65,14 @@ def _sample(
     triangles: Array, box: Array, step: float, offsets: Array, place: Array, samples: Array
 ) -> int:
     count = 0
-    for number in range(place[0], len(triangles)):
+    for number in range(place[_TRIANGLE], len(triangles)):
         if _is_finite(triangles[number]) and min(_sides(triangles[number], box)) >= 0:
             count = _pierce(triangles[number], box, step, offsets, place, samples, count)
             if count == len(samples):
-                place[0] = number
+                place[_TRIANGLE] = number
                 return count
-        place[1] = place[2] = -(2**62)
-    place[0] = len(triangles)
+        place[_ROW] = place[_COLUMN] = _FROM_THE_START
+    place[_TRIANGLE] = len(triangles)
     return count
 
 
@@ -92,14 +96,15 @@ def _pierce(
     slope_u, slope_v = normal[u] / normal[w], normal[v] / normal[w]
     kept_share = math.sqrt(1 + slope_u * slope_u + slope_v * slope_v) / _OVERSAMPLING
     low, high = _range(corners, box, v)
-    first_row = max(math.ceil(low / step - offsets[v]), place[1])
+    first_row = max(math.ceil(low / step - offsets[v]), place[_ROW])
     for row in range(first_row, math.ceil(high / step - offsets[v])):
         at_v = (row + offsets[v]) * step
         left, right = _span(corners, u, v, at_v)
         left, right = max(left, box[u]), min(right, box[3 + u])
-        first = max(math.ceil(left / step - offsets[u]), place[2] if row == place[1] else -(2**62))
+        resumed = place[_COLUMN] if row == place[_ROW] else _FROM_THE_START
+        first = max(math.ceil(left / step - offsets[u]), resumed)
         for column in range(first, math.ceil(right / step - offsets[u])):
-            dither = column * _DITHER[0] + row * _DITHER[1] + offsets[3]
+            dither = column * _DITHER[0] + row * _DITHER[1] + offsets[_DITHER_OFFSET]
             if dither - math.floor(dither) < kept_share:
                 at_u = (column + offsets[u]) * step
                 rise = slope_u * (at_u - corners[0, u]) + slope_v * (at_v - corners[0, v])
@@ -107,7 +112,7 @@ def _pierce(
                 samples[count, w] = corners[0, w] - rise
                 count += box[w] <= samples[count, w] <= box[3 + w]
                 if count == len(samples):
-                    place[1], place[2] = row, column + 1
+                    place[_ROW], place[_COLUMN] = row, column + 1
                     return count
     return count
 

@@ -6,7 +6,7 @@ usually one stretch of one row, and fit one vector.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,51 +21,88 @@ from streameval.compiled.lanes import (
     maximum,
     minimum,
     smallest,
-    sqrt,
     store,
-    where,
 )
-from streameval.engine.search.leaves import enclosing, grown, leaf_point, leaf_points, pack, padded
+from streameval.engine.beams.scanner import Beam, Triple, direction_and_range
+from streameval.engine.search.leaves import (
+    Box,
+    enclosing,
+    grown,
+    leaf_point,
+    leaf_points,
+    pack,
+    padded,
+)
 from streameval.engine.search.ordering import starts_from_counts
 
 _CELL_WIDTH, _CELL_HEIGHT = 0.5, 2.0  # in spacings of the beams
-Triple = tuple[Lanes, Lanes, Lanes]
+_END, _DIRECTION, _RANGE = 0, 3, 6  # the first row of each in `BeamIndex.beams`
+
+
+class GridSide(NamedTuple):
+    """How directions fall into the grid's columns, or into its rows."""
+
+    axis: int  # the coordinate of a direction that decides
+    cells: int
+    origin: Any  # float32, as are the next two
+    cells_per_unit: Any
+    last_cell: Any
+
+    @classmethod
+    def across(cls, axis: int, cells: int, origin: float, width: float) -> "GridSide":
+        return cls(axis, cells, *np.array([origin, cells / width, cells - 1], np.float32))
 
 
 class BeamIndex(NamedTuple):
     beams: Array  # (7, n): the scan points, their directions and their ranges
-    longest: Array  # of each sixteen ranges
+    longest_of_vector: Array  # of each sixteen ranges
     starts: Array  # of each cell in `beams`, row after row
-    grid: Array  # (2, 4): for columns and rows, the axis, its origin, its scale and the last cell
-    extent: Array  # the box of the directions, the longest range, and the shortest
-    columns: int
+    columns: GridSide
+    rows: GridSide
+    direction_box: Box  # float32, as are the ranges
+    shortest_range: Any
+    longest_range: Any
 
     @classmethod
-    def build(cls, rows: Array) -> "BeamIndex":
-        kept = np.empty(len(rows), np.uint32)
-        kept = kept[: _without_repeats(rows.view(np.uint32), kept)]
+    def build(cls, ends: Array) -> "BeamIndex":
+        kept = np.empty(len(ends), np.uint32)
+        kept = kept[: _without_repeats(ends.view(np.uint32), kept)]
         count = padded(len(kept))
-        points, extent = np.empty(3 * count, np.float32), np.empty(8, np.float32)
-        pack(rows, kept, points)
-        _measure(points, extent)
-        grid = _grid(extent.tolist(), count)
-        columns = int(grid[0, 3]) + 1
-        starts = np.zeros(columns * int(grid[1, 3] + 1) + 1, np.uint32)
+        points = np.empty(3 * count, np.float32)
+        pack(ends, kept, points)
+        box, shortest, longest = _measure(points)
+        columns, rows = _grid(box, count)
         # Any vector of beams can be loaded; the offset keeps the rows in different cache sets.
-        beams = np.empty((7, count + 3 * LANES), np.float32)
-        longest = np.empty(beams.shape[1] // LANES, np.float32)
-        _sort(points, grid, np.empty(count, np.uint32), starts, beams, longest)
-        return cls(beams, longest, starts, grid, extent, columns)
+        beams = np.empty((_RANGE + 1, count + 3 * LANES), np.float32)
+        index = cls(
+            beams=beams,
+            longest_of_vector=np.empty(beams.shape[1] // LANES, np.float32),
+            starts=np.zeros(columns.cells * rows.cells + 1, np.uint32),
+            columns=columns,
+            rows=rows,
+            direction_box=tuple(np.array(box, np.float32)),
+            shortest_range=np.float32(shortest),
+            longest_range=np.float32(longest),
+        )
+        _sort(points, np.empty(count, np.uint32), index)
+        return index
+
+    def ends_and_directions(self) -> tuple[Array, Array]:
+        """Each (n, 3)."""
+        return self.beams[_END:_DIRECTION].T.copy(), self.beams[_DIRECTION:_RANGE].T.copy()
 
 
-def _grid(extent: list[float], count: int) -> Array:
-    sides = [max(extent[axis + 3] - extent[axis], 1e-9) for axis in range(3)]
+def _grid(box: Box, count: int) -> tuple[GridSide, GridSide]:
+    """Columns and rows, along the two longest sides of the directions' box."""
+    sides = [max(float(box[axis + 3]) - float(box[axis]), 1e-9) for axis in range(3)]
     across, down, _ = sorted(range(3), key=lambda axis: -sides[axis])
     spacing = math.sqrt(sides[across] * sides[down] / count)
     columns = min(math.ceil(sides[across] / (_CELL_WIDTH * spacing)), count)
     rows = math.ceil(sides[down] / (_CELL_HEIGHT * spacing))
-    axes = (across, columns), (down, rows)
-    return np.array([(a, extent[a], cells / sides[a], cells - 1) for a, cells in axes], np.float32)
+    return (
+        GridSide.across(across, columns, box[across], sides[across]),
+        GridSide.across(down, rows, box[down], sides[down]),
+    )
 
 
 def directions(rows: Array) -> Array:
@@ -85,26 +122,29 @@ def _normalise(rows: Array, keys: Array) -> None:
 
 
 @inlined
-def dot(a: Triple, b: Triple) -> Lanes:
-    """The order of the sum is the official program's."""
-    return a[0] * b[0] + (a[1] * b[1] + a[2] * b[2])
+def cell_along(side: GridSide, direction: Triple, offset: Lanes) -> Lanes:
+    """The column or row of a direction that is moved along that side by `offset`."""
+    x, y, z = direction
+    value = x if side.axis == 0 else y if side.axis == 1 else z
+    cell = (value + offset - side.origin) * side.cells_per_unit
+    return convert(minimum(maximum(cell, 0), side.last_cell), np.uint32)
 
 
 @inlined
-def direction_and_range(point: Triple) -> tuple[Triple, Lanes]:
-    """The origin, which scanners write for "no return", has the direction (0, 0, 0)."""
-    length = sqrt(dot(point, point))
-    divisor = where(length > 0, length, 1)
-    return (point[0] / divisor, point[1] / divisor, point[2] / divisor), length
+def one_beam(beams: Array, at: Any) -> Beam:
+    end = beams[_END, at], beams[_END + 1, at], beams[_END + 2, at]
+    direction = beams[_DIRECTION, at], beams[_DIRECTION + 1, at], beams[_DIRECTION + 2, at]
+    return Beam(end, direction, beams[_RANGE, at])
 
 
 @inlined
-def cell_along(grid: Array, side: int, direction: Triple, offset: Lanes) -> Lanes:
-    """The column (side 0) or row (side 1) of a direction that is moved along it by `offset`."""
-    axis = grid[side, 0]
-    value = direction[0] if axis == 0 else direction[1] if axis == 1 else direction[2]
-    cell = (value + offset - grid[side, 1]) * grid[side, 2]
-    return convert(minimum(maximum(cell, 0), grid[side, 3]), np.uint32)
+def sixteen_beams(beams: Array, at: int) -> Beam:
+    return Beam(_triple(beams, _END, at), _triple(beams, _DIRECTION, at), load(beams[_RANGE], at))
+
+
+@inlined
+def _triple(beams: Array, row: int, at: int) -> Triple:
+    return load(beams[row], at), load(beams[row + 1], at), load(beams[row + 2], at)
 
 
 @kernel
@@ -119,30 +159,29 @@ def _without_repeats(rows: Array, kept: Array) -> int:
 
 
 @kernel
-def _measure(points: Array, extent: Array) -> None:
+def _measure(points: Array) -> tuple[Box, float, float]:
+    """The box of the directions, the shortest range and the longest."""
     (x, y, z), longest = direction_and_range(leaf_points(points, 0))
     box, shortest = (x, y, z, x, y, z), longest
     for leaf in range(1, len(points) // (3 * LANES)):
         (x, y, z), length = direction_and_range(leaf_points(points, leaf))
         box, longest = grown(box, x, y, z), maximum(longest, length)
         shortest = minimum(shortest, length)
-    extent[0], extent[1], extent[2], extent[3], extent[4], extent[5] = enclosing(box)
-    extent[6], extent[7] = largest(longest), smallest(shortest)
+    return enclosing(box), smallest(shortest), largest(longest)
 
 
 @kernel
-def _sort(
-    points: Array, grid: Array, cells: Array, starts: Array, beams: Array, longest: Array
-) -> None:
-    columns, places = int(grid[0, 3]) + 1, starts[1:]
+def _sort(points: Array, cells: Array, index: BeamIndex) -> None:
+    """Fill the index's arrays, by a counting sort. `cells` is room for each point's cell."""
+    beams, places = index.beams, index.starts[1:]
     for leaf in range(len(cells) // LANES):
         direction, _ = direction_and_range(leaf_points(points, leaf))
-        row, column = cell_along(grid, 1, direction, 0), cell_along(grid, 0, direction, 0)
-        store(cells, LANES * leaf, row * columns + column)
+        row, column = cell_along(index.rows, direction, 0), cell_along(index.columns, direction, 0)
+        store(cells, LANES * leaf, row * index.columns.cells + column)
     for point in range(len(cells)):
         places[cells[point]] += 1
     starts_from_counts(places)
-    x, y, z = beams[0], beams[1], beams[2]
+    x, y, z = beams[_END], beams[_END + 1], beams[_END + 2]
     for point in range(len(cells)):
         slot = places[cells[point]]
         places[cells[point]] += 1
@@ -151,8 +190,8 @@ def _sort(
         x[spare], y[spare], z[spare] = x[0], y[0], z[0]
     for start in range(0, len(x), LANES):
         direction, length = direction_and_range((load(x, start), load(y, start), load(z, start)))
-        store(beams[3], start, direction[0])
-        store(beams[4], start, direction[1])
-        store(beams[5], start, direction[2])
-        store(beams[6], start, length)
-        longest[start // LANES] = largest(length)
+        store(beams[_DIRECTION], start, direction[0])
+        store(beams[_DIRECTION + 1], start, direction[1])
+        store(beams[_DIRECTION + 2], start, direction[2])
+        store(beams[_RANGE], start, length)
+        index.longest_of_vector[start // LANES] = largest(length)

@@ -10,8 +10,9 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.lanes import LANES
 from streameval.engine.beams.index import BeamIndex, directions
-from streameval.engine.beams.kernels import Scanner, near_children, observe_tree, work_arrays
+from streameval.engine.beams.kernels import near_children, observe_tree, work_arrays
 from streameval.engine.beams.overflowing import SAFE_COORDINATE, Fan, observe_overflowing
+from streameval.engine.beams.scanner import Scanner
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.runtime.workers import stop_if_cancelled

@@ -15,7 +15,6 @@ from streameval.compiled.lanes import (
     LANES,
     Lanes,
     bits,
-    convert,
     first_lane,
     load,
     maximum,
@@ -24,18 +23,21 @@ from streameval.compiled.lanes import (
     smallest,
     store,
 )
-from streameval.engine.beams.index import BeamIndex, direction_and_range, dot
-from streameval.engine.beams.kernels import (
+from streameval.engine.beams.index import BeamIndex
+from streameval.engine.beams.scanner import (
     ROUNDING,
+    Ball,
+    Beam,
     Scanner,
     beam_radius,
-    classified,
+    direction_and_range,
+    dot,
     in_scanner_frame,
     meet,
 )
 from streameval.engine.search.leaves import Box, leaf_point, leaf_points, pack
 from streameval.engine.search.tree import DEPTH, Tree, children, repeats
-from streameval.engine.voxels.states import COUNTS, merged
+from streameval.engine.voxels.states import COUNTS, classified, merged
 
 SAFE_COORDINATE = 1e18  # of points and scanners: then no squared range overflows
 _SHRINK = 2.0**-40  # keeps the sums that choose beams finite
@@ -51,11 +53,11 @@ class Fan(NamedTuple):
 
     @classmethod
     def build(cls, index: BeamIndex) -> "Fan":
-        ends, units = (np.ascontiguousarray(part.T) for part in np.split(index.beams[:6], 2))
+        ends, units = index.ends_and_directions()
         tree, order = Tree.build(units)
         packed = np.empty_like(tree.points)
         pack(ends, order, packed)
-        return cls(tree, packed, float(index.extent[6]))
+        return cls(tree, packed, float(index.longest_range))
 
 
 @kernel
@@ -129,11 +131,11 @@ def _state(
     squared_tolerances: Array,
 ) -> Any:
     radius = beam_radius(scanner, np.float32(np.inf))
-    ball, nearest, flags = (*point, radius * radius), repeat(np.float32(np.inf)), 0
+    ball, nearest, flags = Ball(point, radius * radius), repeat(np.float32(np.inf)), 0
     for position in range(len(leaves)):
         ends = leaf_points(fan.ends, leaves[position])
         units, lengths = direction_and_range(ends)
-        distances, in_front = meet(ends, units, lengths, ball)
+        distances, in_front = meet(Beam(ends, units, lengths), ball)
         nearest, flags = minimum(distances, nearest), flags | bits(in_front)
     flag = repeat(np.uint32(COUNTS if flags else 0))
-    return smallest(convert(classified(nearest, flag, squared_tolerances), np.uint8))
+    return smallest(classified(nearest, flag, squared_tolerances))

@@ -11,7 +11,16 @@ from streameval.aliases import Array
 from streameval.compiled.jit import inlined
 from streameval.compiled.lanes import Lanes, largest, magnitude, maximum, repeat, smallest, sqrt
 from streameval.engine.search.leaves import Box, Packet, enclosing
-from streameval.geometry.planes import DISC_ROUNDING, Vector, along_and_aside
+from streameval.geometry.planes import (
+    CENTRE,
+    DISC_ROUNDING,
+    HIGHEST,
+    LOWEST,
+    NORMAL,
+    RADIUS,
+    Vector,
+    along_and_aside,
+)
 
 
 @inlined
@@ -50,7 +59,8 @@ def footprint(packet: Packet, bound: Lanes, disc: Array) -> tuple[Box, float]:
 
 @inlined
 def _in_frame_of(disc: Array, packet: Packet) -> tuple[Lanes, Lanes]:
-    offset = packet[0] - disc[0], packet[1] - disc[1], packet[2] - disc[2]
+    x, y, z = packet
+    offset = x - disc[CENTRE], y - disc[CENTRE + 1], z - disc[CENTRE + 2]
     return along_and_aside(offset, _normal(disc))
 
 
@@ -62,14 +72,14 @@ def _above(disc: Array, height: Lanes) -> Lanes:
 
 @inlined
 def _normal(disc: Array) -> Vector:
-    return disc[3], disc[4], disc[5]
+    return disc[NORMAL], disc[NORMAL + 1], disc[NORMAL + 2]
 
 
 @inlined
 def _heights(disc: Array) -> tuple[float, float]:
-    return disc[6], disc[7]
+    return disc[LOWEST], disc[HIGHEST]
 
 
 @inlined
 def _radius(disc: Array) -> float:
-    return float(disc[8])
+    return float(disc[RADIUS])

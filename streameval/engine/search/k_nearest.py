@@ -29,6 +29,7 @@ from streameval.engine.search.walk import (
 )
 
 _FOUND_AT_ONCE = 1 << 17
+_DISTANCE, _POINT, _VALUES = 0, 1, 4  # where each starts among a rank's vectors
 
 
 def k_nearest(
@@ -46,8 +47,9 @@ def k_nearest(
     leaves, step = padded(queries.size) // LANES, _FOUND_AT_ONCE // ((k + 1) * LANES)
     for first in range(0, leaves, step):
         # For each leaf and rank: squared distances, coordinates and values. Rank 0 is unbeatable.
-        held = np.full((min(step, leaves - first), k + 1, 7 if values else 4, LANES), np.inf)
-        held[:, 0, 0] = -1
+        fields = (_VALUES if values else _POINT) + 3
+        held = np.full((min(step, leaves - first), k + 1, fields, LANES), np.inf)
+        held[:, 0, _DISTANCE] = -1
         _search(queries, first, forest, values, own, held)
         yield np.ascontiguousarray(held[:, 1:, -3:].transpose(0, 3, 1, 2)).reshape(-1, k, 3)
 
@@ -65,7 +67,7 @@ def _search(
     tiles = sorted(zip(*forest.nearest_first(box), strict=True), key=lambda t: t[0] != own)
     ranks, is_long = held.reshape(*held.shape[:2], -1), False
     for number, gap in tiles:
-        reach = held[:, -1, 0].max()
+        reach = held[:, -1, _DISTANCE].max()
         if gap > reach or reach == 0:
             break
         tree, row = forest.tree(number), 0
@@ -98,12 +100,12 @@ def _search_tree(
         search, last = _standing(queries, leaf, ranks)
         if may_improve(tree, discs, DEPTH, 0, search, last):
             allowance += USUAL_VISITS
-            walk = walk_from(leaf if is_own else closest_leaf(tree, search[1]))
+            walk = walk_from(leaf if is_own else closest_leaf(tree, search.box))
             while True:
                 found, walk = next_leaf(tree, discs, walk, search, last)
                 if found < 0:
                     break
-                _try_leaf(search[0], tree, columns, found, ranks)
+                _try_leaf(search.packet, tree, columns, found, ranks)
                 search, last = _standing(queries, leaf, ranks)
                 allowance -= 1
         if allowance < 0:
@@ -116,7 +118,8 @@ def _standing(queries: Tree, leaf: int, ranks: Array) -> tuple[Search, Packet]:
     """What a leaf of queries still looks for, and its last neighbours so far."""
     bound, last = load(ranks[-1], 0), _coordinates(ranks[-1])
     reach = largest(bound) * (1 + 1e-15) + 1e-300  # a box at the bound itself may hold a tie
-    return (leaf_points(queries.points, leaf), child(queries.nodes, 0, leaf), bound, reach), last
+    packet, box = leaf_points(queries.points, leaf), child(queries.nodes, 0, leaf)
+    return Search(packet, box, bound, reach), last
 
 
 @inlined
@@ -131,12 +134,13 @@ def _try_leaf(
         while bits(beaten):
             here, ahead = ranks[rank], ranks[rank - 1]
             passed = _beats(distance, point, ahead)
-            _shift(here, ahead, 0, distance, beaten, passed)
+            _shift(here, ahead, _DISTANCE, distance, beaten, passed)
             for column in range(len(columns)):
                 x, y, z = leaf_point(columns[column], leaf, lane)
-                _shift(here, ahead, 3 * column + 1, x, beaten, passed)
-                _shift(here, ahead, 3 * column + 2, y, beaten, passed)
-                _shift(here, ahead, 3 * column + 3, z, beaten, passed)
+                field = _POINT + 3 * column
+                _shift(here, ahead, field, x, beaten, passed)
+                _shift(here, ahead, field + 1, y, beaten, passed)
+                _shift(here, ahead, field + 2, z, beaten, passed)
             rank, beaten = rank - 1, passed
 
 

@@ -30,6 +30,7 @@ from streameval.engine.search.tree import DEPTH, Tree, child, repeats
 from streameval.engine.search.walk import (
     SPARE_VISITS,
     USUAL_VISITS,
+    Search,
     closest_leaf,
     gap_and_facing,
     may_improve,
@@ -137,7 +138,7 @@ def _search_group(
             store(bounds, LANES * leaf, bound)
         else:
             packet = leaf_points(queries.points, leaf)
-            if may_improve(tree, discs, DEPTH, 0, (packet, box, bound, np.inf), None):
+            if may_improve(tree, discs, DEPTH, 0, Search(packet, box, bound, np.inf), None):
                 hint = closest_leaf(tree, box) if hint < 0 else hint
                 bound, hint, visited = _search_packet(tree, discs, packet, box, bound, hint, limits)
                 store(bounds, LANES * leaf, bound)
@@ -159,7 +160,7 @@ def _search_packet(
     """Search outwards from the leaf `hint`, which becomes the last leaf that helped."""
     walk, reach, visits = walk_from(hint), largest(bound), 0
     while reach > 0:
-        leaf, walk = next_leaf(tree, discs, walk, (packet, box, bound, reach), None)
+        leaf, walk = next_leaf(tree, discs, walk, Search(packet, box, bound, reach), None)
         if leaf < 0:
             break
         nearest, visits = bound, visits + 1

@@ -3,7 +3,7 @@
 A packet is sixteen query points. Each has a bound: a squared distance that a neighbour must beat.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined
@@ -12,8 +12,14 @@ from streameval.engine.search.discs import box_and_disc, disc_gaps, footprint
 from streameval.engine.search.leaves import Box, Packet
 from streameval.engine.search.tree import DEPTH, Tree, child, children
 
-# A packet, its box, its bounds, and a squared gap from which no box can matter to any of them.
-Search = tuple[Packet, Box, Lanes, Any]
+
+class Search(NamedTuple):
+    packet: Packet
+    box: Box  # around the packet
+    bound: Lanes
+    reach: Any  # a squared gap from which no box can matter to any point of the packet
+
+
 # The level, the highest level so far, the node, its child that is done already, and a stack of
 # 16-bit masks: the children still to visit on each open level.
 Walk = tuple[int, int, int, int, int]

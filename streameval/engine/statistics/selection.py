@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,30 +15,63 @@ _DIGIT_BITS = 16
 _SORTABLE = 1 << 18  # this many candidates are simply collected
 
 
+class _Candidates(NamedTuple):
+    """The values among which a rank's lies: those whose keys start with the same bits."""
+
+    prefix: int
+    rank: int  # among them
+    size: float
+
+
 def select(sweep: Sweep, dtype: Any, ranks: Sequence[int]) -> list[float]:
-    """The floats at `ranks` in ascending order, by narrowing their bits down, 16 to a sweep."""
+    """The floats at `ranks` in ascending order.
+
+    Each float has a key, an integer that sorts as it does. A sweep counts the candidates by the
+    next 16 bits of their keys, which tells those bits of the answer. A last one collects the rest.
+    """
     word = np.dtype(f"u{np.dtype(dtype).itemsize}")
-    # For each rank: the leading bits found so far, the rank among the values that have them,
-    # and how many do.
-    searches = {rank: (0, rank, 2**62) for rank in ranks}
-    for shift in range(8 * word.itemsize - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        prefixes = np.unique(np.array([prefix for prefix, _, _ in searches.values()], word))
-        if shift and sum(size for _, _, size in searches.values()) <= _SORTABLE:
-            keys = _collect(sweep, word, prefixes, shift + _DIGIT_BITS)
-            for rank, (prefix, within, _) in searches.items():
-                first = keys.searchsorted(word.type(prefix << shift + _DIGIT_BITS))
-                searches[rank] = int(keys[first + within]), 0, 1
-            break
-        below = _histograms(sweep, word, prefixes, shift).cumsum(axis=1)
-        for rank, (prefix, within, _) in searches.items():
-            totals = below[prefixes.tolist().index(prefix)]
-            digit = int(totals.searchsorted(within, "right"))
-            before = int(totals[digit - 1]) if digit else 0
-            searches[rank] = prefix << _DIGIT_BITS | digit, within - before, totals[digit] - before
-    sign = 1 << 8 * word.itemsize - 1
-    found = [searches[rank][0] for rank in ranks]
-    stored = [key ^ sign if key & sign else key ^ (2 * sign - 1) for key in found]
-    return np.array(stored, word).view(dtype).tolist()
+    unknown_bits = 8 * word.itemsize
+    searches = [_Candidates(0, rank, np.inf) for rank in ranks]
+    while unknown_bits:
+        if unknown_bits > _DIGIT_BITS and sum(search.size for search in searches) <= _SORTABLE:
+            return _floats(_by_sorting(sweep, word, searches, unknown_bits), word, dtype)
+        unknown_bits -= _DIGIT_BITS
+        prefixes = _prefixes(searches, word)
+        counts = _histograms(sweep, word, prefixes, unknown_bits)
+        counts_of = dict(zip(prefixes.tolist(), counts, strict=True))
+        searches = [_narrowed(search, counts_of[search.prefix]) for search in searches]
+    return _floats([search.prefix for search in searches], word, dtype)
+
+
+def _prefixes(searches: list[_Candidates], word: np.dtype[Any]) -> Array:
+    return np.array(sorted({search.prefix for search in searches}), word)
+
+
+def _narrowed(search: _Candidates, counts: Array) -> _Candidates:
+    """`counts` has the number of candidates for each next digit."""
+    ends = counts.cumsum()
+    digit = int(ends.searchsorted(search.rank, "right"))
+    before = int(ends[digit] - counts[digit])
+    prefix = (search.prefix << _DIGIT_BITS) | digit
+    return _Candidates(prefix, search.rank - before, int(counts[digit]))
+
+
+def _by_sorting(
+    sweep: Sweep, word: np.dtype[Any], searches: list[_Candidates], unknown_bits: int
+) -> list[int]:
+    keys, found = _collect(sweep, word, _prefixes(searches, word), unknown_bits), []
+    for search in searches:
+        first = keys.searchsorted(word.type(search.prefix << unknown_bits))
+        found.append(int(keys[first + search.rank]))
+    return found
+
+
+def _floats(keys: list[int], word: np.dtype[Any], dtype: Any) -> list[float]:
+    """The reverse of `_key`."""
+    sign = 1 << (8 * word.itemsize - 1)
+    all_bits = 2 * sign - 1
+    words = [key ^ sign if key & sign else key ^ all_bits for key in keys]
+    return np.array(words, word).view(dtype).tolist()
 
 
 def quantiles(sweep: Sweep, dtype: Any, count: int, shares: Sequence[float]) -> list[float]:
@@ -75,7 +108,7 @@ def _collect(sweep: Sweep, word: np.dtype[Any], prefixes: Array, shift: int) -> 
 
 @inlined
 def _key(words: Array, position: int) -> Any:
-    """A float's bits, changed so that they sort as it does."""
+    """A float's bits, changed so that they sort as it does: its sign flips, or all if negative."""
     word, top = np.uint64(words[position]), np.uint64(8 * words.itemsize - 1)
     sign = np.uint64(1) << top
     return word ^ (sign | (sign - np.uint64(1)) * (word >> top))

@@ -20,7 +20,7 @@ def exact_sum(values: Array) -> int:
     total = _INFINITY if bins[_INFINITE_EXPONENT].any() else 0
     for exponent in np.flatnonzero(bins[:, 0] | bins[:, 1]).tolist():
         high, low = bins[exponent].tolist()
-        total += (high << _HALF_BITS) + low << max(exponent - 1, 0)
+        total += ((high << _HALF_BITS) + low) << max(exponent - 1, 0)
     return total
 
 
@@ -37,6 +37,6 @@ def _add(words: Array, bins: Array) -> None:
     for position in range(len(words)):
         exponent = words[position] >> _FRACTION_BITS & _INFINITE_EXPONENT
         significand = words[position] & ((1 << _FRACTION_BITS) - 1)
-        significand |= min(exponent, 1) << _FRACTION_BITS
+        significand |= min(exponent, 1) << _FRACTION_BITS  # the leading 1, unless subnormal
         bins[np.uint64(exponent), 0] += significand >> _HALF_BITS
         bins[np.uint64(exponent), 1] += significand & ((1 << _HALF_BITS) - 1)

@@ -1,10 +1,23 @@
 """Cutting space into boxes that each hold about the same number of points."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
 from streameval.engine.storage.sources import are_finite
+
+_BATCH = 32  # keys located at once where there are no streaks
+_FIRST_ROW, _REGION = 0, 1  # the columns of a streak, which is consecutive keys in one region
+
+
+class _Nodes(NamedTuple):
+    """A node's upper child follows its lower one. A leaf is its own lower child."""
+
+    cuts: Array  # NaN at a leaf, so that no key gets past it
+    links: Array  # four times the lower child, plus the axis of the cut
+    regions: Array  # of leaves
 
 
 class Partition:
@@ -15,13 +28,14 @@ class Partition:
 
     def __init__(self, sample: Array, most: int) -> None:
         keys = np.array(sample[are_finite(sample), :3], np.float64)
+        # Enough for any tree, or else for cuts that are 32 times as many as even ones would be.
         room = min(2 * len(keys), 64 * (len(keys) // most + 64)) + 1
-        self._cuts, self._links = np.empty(room, sample.dtype), np.empty((2, room), np.uint32)
+        self._nodes = _Nodes(np.empty(room, sample.dtype), *np.empty((2, room), np.uint32))
         boxes = np.empty((room, 6), sample.dtype)
         boxes[0] = [np.finfo(sample.dtype).min] * 3 + [np.inf] * 3
         ranges, stack = np.empty((room, 2), np.int64), np.empty(room, np.int64)
         leaves = np.empty(room, np.int64)
-        count = _build(keys, most, self._cuts, self._links, boxes, ranges, stack, leaves)
+        count = _build(keys, most, self._nodes, boxes, ranges, stack, leaves)
         self.regions = boxes[leaves[:count]]
 
     def __len__(self) -> int:
@@ -34,7 +48,7 @@ class Partition:
         """
         streaks = np.empty((len(keys) + 1, 2), np.uint32)
         starts = np.zeros(len(self) + 3, np.int64)
-        count = _locate(keys, self._cuts, self._links, self.regions, streaks, starts[2:])
+        count = _locate(keys, self._nodes, self.regions, streaks, starts[2:])
         np.cumsum(starts, out=starts)
         words = rows.reshape(len(rows), -1).view(np.uint32)
         flat = out.reshape(-1).view(np.uint32)
@@ -42,15 +56,11 @@ class Partition:
         return starts[:-1]
 
 
-_BATCH = 32  # keys located at once where there are no streaks
-
-
 @kernel
 def _build(
     keys: Array,
     most: int,
-    cuts: Array,
-    links: Array,
+    tree: _Nodes,
     boxes: Array,
     ranges: Array,
     stack: Array,
@@ -58,8 +68,9 @@ def _build(
 ) -> int:
     """Depth first, so that regions with neighbouring numbers are neighbours.
 
-    `links[0]` has four times each node's lower child, plus its axis; `links[1]` a leaf's region.
+    Each node gets a box and a range of `keys`. Returns the number of `leaves`.
     """
+    cuts = tree.cuts
     ranges[0, 0], ranges[0, 1], stack[0] = 0, len(keys), 0
     nodes, waiting, regions = 1, 1, 0
     while waiting:
@@ -71,11 +82,11 @@ def _build(
             axis, cuts[node] = _widest_axis(keys[first:stop])
             below = _move_below(keys[first:stop], axis, cuts[node])
             if below == 0:  # the mean was rounded onto the smallest value
-                cuts[node] = np.nextafter(cuts[node], boxes[0, 3])
+                cuts[node] = np.nextafter(cuts[node], boxes[0, 3])  # towards infinity
                 below = _move_below(keys[first:stop], axis, cuts[node])
         if below == 0 or below == stop - first:
-            links[0, node], links[1, node] = 4 * node, regions
-            cuts[node], leaves[regions] = np.nan, node  # no key gets past a leaf
+            tree.links[node], tree.regions[node] = 4 * node, regions
+            cuts[node], leaves[regions] = np.nan, node
             regions += 1
             continue
         low, high = nodes, nodes + 1
@@ -84,7 +95,7 @@ def _build(
         boxes[low, 3 + axis] = boxes[high, axis] = cuts[node]
         ranges[low, 0], ranges[low, 1] = first, first + below
         ranges[high, 0], ranges[high, 1] = first + below, stop
-        links[0, node] = 4 * low + axis
+        tree.links[node] = 4 * low + axis
         stack[waiting], stack[waiting + 1] = high, low
         nodes, waiting = nodes + 2, waiting + 2
     return regions
@@ -117,40 +128,42 @@ def _move_below(keys: Array, axis: int, cut: float) -> int:
 
 
 @kernel
-def _locate(
-    keys: Array, cuts: Array, links: Array, regions: Array, streaks: Array, counts: Array
-) -> int:
+def _locate(keys: Array, tree: _Nodes, regions: Array, streaks: Array, counts: Array) -> int:
     """Find the streaks of consecutive keys in one region: each one's first row and region."""
     row = found = lonely = 0
     while row < len(keys):
         batch = streaks[found : found + min(_BATCH if lonely > 2 else 1, len(keys) - row)]
-        _descend(keys[row:], cuts, links, len(regions), batch)
+        _descend(keys[row:], tree, len(regions), batch)
         for number in range(len(batch)):
-            batch[number, 0] = row + number
-            counts[batch[number, 1]] += 1
-        found, row, region = found + len(batch), row + len(batch), batch[-1, 1]
+            batch[number, _FIRST_ROW] = row + number
+            counts[batch[number, _REGION]] += 1
+        found, row = found + len(batch), row + len(batch)
+        region = batch[-1, _REGION]
         stop = _streak_end(keys, row, regions[region]) if region < len(regions) else row
         counts[region] += stop - row
-        row, lonely = stop, lonely + 1 if stop == row else 0
-    streaks[found, 0] = row
+        lonely = lonely + 1 if stop == row else 0  # streaks of one key, in a row
+        row = stop
+    streaks[found, _FIRST_ROW] = row
     return found
 
 
 @inlined
-def _descend(keys: Array, cuts: Array, links: Array, nowhere: int, batch: Array) -> None:
+def _descend(keys: Array, tree: _Nodes, nowhere: int, batch: Array) -> None:
     """Take a batch down together, so that the processor can overlap the keys' steps."""
     for row in range(len(batch)):
-        batch[row, 1] = 0
+        batch[row, _REGION] = 0  # on the way down, this is the node
     before, reached = -1, 0  # sums of node numbers, which grow until every key is at a leaf
     while reached > before:
         before, reached = reached, 0
         for row in range(len(batch)):
-            link, cut = links[0, batch[row, 1]], cuts[batch[row, 1]]
-            batch[row, 1] = node = (link >> 2) + (keys[row, np.uint64(link & 3)] >= cut)
-            reached += node
+            node = batch[row, _REGION]
+            lower_child, axis = tree.links[node] >> 2, np.uint64(tree.links[node] & 3)
+            child = lower_child + (keys[row, axis] >= tree.cuts[node])
+            batch[row, _REGION] = child
+            reached += child
     for row in range(len(batch)):
         finite = np.isfinite(keys[row, 0]) & np.isfinite(keys[row, 1]) & np.isfinite(keys[row, 2])
-        batch[row, 1] = links[1, batch[row, 1]] if finite else nowhere
+        batch[row, _REGION] = tree.regions[batch[row, _REGION]] if finite else nowhere
 
 
 @inlined
@@ -167,8 +180,8 @@ def _streak_end(keys: Array, row: int, box: Array) -> int:
 @kernel
 def _scatter(words: Array, width: int, streaks: Array, places: Array, out: Array) -> None:
     for streak in range(len(streaks) - 1):
-        first, region = int(streaks[streak, 0]), streaks[streak, 1]
-        length = int(streaks[streak + 1, 0]) - first
+        first, region = int(streaks[streak, _FIRST_ROW]), streaks[streak, _REGION]
+        length = int(streaks[streak + 1, _FIRST_ROW]) - first
         source, target = first * width, places[region] * width
         for word in range(length * width):
             out[np.uint64(target + word)] = words[np.uint64(source + word)]

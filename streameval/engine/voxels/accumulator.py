@@ -1,6 +1,5 @@
 """The mean, over the voxels of two grids, of the share of points that pass each tolerance."""
 
-import math
 import threading
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +20,7 @@ from streameval.engine.voxels.grouping import first_in_cell
 from streameval.engine.voxels.states import outcomes
 
 _SHIFTS = np.float32(0), np.float32(0.5)
-_FURTHEST_CELL = np.float32(1e38)
+_FURTHEST_CELL = np.float32(1e38)  # cells beyond it, even infinite ones, count as this one
 _EXACT_IN_FLOAT32 = 1 << 24
 
 
@@ -47,7 +46,7 @@ class VoxelAccumulator:
         tables[..., :tolerances] = np.stack(outcomes(tolerances), axis=1)
         groups = np.split(tables, padded(tolerances) // LANES, axis=2)
         self._tables = np.array([group.reshape(-1) for group in groups])
-        self._totals = np.zeros((4, padded(tolerances)), object)
+        self._totals = np.zeros((len(kernels.Totals._fields), padded(tolerances)), object)
         self._lock = threading.Lock()
         spool = session.spool(tiling.count * 2 + (1 << 16), BORDERS)
         self._borders = [SpooledRows(spool, kernels.RECORD) for _ in _SHIFTS]
@@ -57,25 +56,34 @@ class VoxelAccumulator:
         region = self._regions[tile.region] if tile.whole else np.zeros(6, np.float32)
         boxes = np.stack([tree.box, region])
         for shift, border in zip(_SHIFTS, self._borders, strict=True):
-            cells = self._cells(boxes, shift)
-            box = cells[0].tolist()
-            sides = [int(box[axis + 3] - box[axis]) + 1 for axis in range(3)]
-            on_border = math.prod(sides) << self._state_bits
-            if on_border >= 1 << 62 or max(sides) > _EXACT_IN_FLOAT32 or max(map(abs, box)) > 1e37:
-                # Strays make the box too large to number its voxels.
+            box_cells, region_cells = self._cells(boxes, shift)
+            layout = self._layout(box_cells.tolist())
+            if layout is None:
                 columns = self._cells(tree.rows(), shift), states[: tree.size], np.ones(tree.size)
                 border.append(np.column_stack(columns).astype(np.float32))
                 continue
-            kind = np.int32 if on_border < 1 << 30 else np.int64  # narrow keys sort twice as fast
-            keys = np.empty(len(states), kind)
-            layout = np.array([sides[1], sides[2], self._state_bits, on_border], kind)
-            kernels.encode(tree.points, states, self._per_metre, shift, cells, layout, keys)
+            # Border keys reach twice `on_border`. Narrow keys sort twice as fast.
+            keys = np.empty(len(states), np.int32 if layout.on_border < 1 << 30 else np.int64)
+            scale = self._per_metre
+            kernels.encode(tree.points, states, scale, shift, box_cells, region_cells, layout, keys)
             keys = keys[: tree.size]
             keys.sort()
-            inside = int(keys.searchsorted(layout[3]))
+            inside = int(keys.searchsorted(keys.dtype.type(layout.on_border)))
             self._finish(keys[:inside], 0)
             records = np.empty((tree.size - inside, kernels.RECORD), np.float32)
-            border.append(records[: kernels.decode(keys[inside:], cells[0], layout, records)])
+            count = kernels.decode(keys[inside:], box_cells, layout, records)
+            border.append(records[:count])
+
+    def _layout(self, box: list[float]) -> kernels.KeyLayout | None:
+        """None if strays make a box of cells too large to number its voxels."""
+        x_cells, y_cells, z_cells = (int(box[axis + 3] - box[axis]) + 1 for axis in range(3))
+        on_border = (x_cells * y_cells * z_cells) << self._state_bits
+        overflows = 2 * on_border > np.iinfo(np.int64).max
+        is_inexact = max(x_cells, y_cells, z_cells) > _EXACT_IN_FLOAT32
+        is_clipped = max(map(abs, box)) >= _FURTHEST_CELL
+        if overflows or is_inexact or is_clipped:
+            return None
+        return kernels.KeyLayout(y_cells, z_cells, self._state_bits, on_border)
 
     def tally(self) -> Tally:
         for border in self._borders:
@@ -96,15 +104,19 @@ class VoxelAccumulator:
         return np.minimum(np.maximum(cells, -_FURTHEST_CELL), _FURTHEST_CELL)
 
     def _merge(self, store: TileStore, region: Tile) -> None:
+        """Finish a region's border voxels. Each is numbered by the first record that it has."""
         records = store.rows(region)
-        states, counts = records[:, 3:].T.astype(np.int64)
-        keys = (first_in_cell(records) << self._state_bits | states) << kernels.WEIGHT_BITS
-        keys |= counts - 1
+        states = records[:, kernels.STATE].astype(np.int64)
+        counts = records[:, kernels.COUNT].astype(np.int64)
+        keys = (first_in_cell(records) << self._state_bits) | states
+        keys = (keys << kernels.WEIGHT_BITS) | (counts - 1)
         keys.sort()
         self._finish(keys, kernels.WEIGHT_BITS)
 
     def _finish(self, keys: Array, weight_bits: int) -> None:
         totals = np.empty(self._totals.shape)
-        kernels.sum_shares(keys, weight_bits, self._state_bits, self._tables, totals)
+        kernels.sum_shares(
+            keys, weight_bits, self._state_bits, self._tables, kernels.Totals(*totals)
+        )
         with self._lock:
             self._totals += totals.astype(np.int64).astype(object)

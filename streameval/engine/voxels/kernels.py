@@ -4,7 +4,7 @@ From the top, a key holds: whether the voxel is on the tile's border, the voxel'
 state, and (for records that stand for several points) their count less one.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,27 @@ from streameval.compiled.lanes import (
 from streameval.engine.search.leaves import leaf_points
 
 ONE = 1 << 32  # a share of 1 in fixed point; float64 sums 2²¹ of them exactly
-RECORD = 5  # a cell's x, y and z, a state, and a count
+RECORD = 5  # numbers: a cell's x, y and z, and these two
+STATE, COUNT = 3, 4
 WEIGHT_BITS = 24
+
+
+class KeyLayout(NamedTuple):
+    """Voxels are numbered through a tile's box, z fastest."""
+
+    y_cells: int
+    z_cells: int
+    state_bits: int
+    on_border: int  # added to the key of a border voxel, and more than any other key
+
+
+class Totals(NamedTuple):
+    """Each has a number per tolerance."""
+
+    shares: Array  # summed over voxels, in units of 1 / ONE
+    voxels: Array
+    passed: Array  # points, as is the next
+    counted: Array
 
 
 @kernel
@@ -34,49 +53,47 @@ def encode(
     states: Array,
     per_metre: Any,
     shift: Any,
-    cells: Array,
-    layout: Array,
+    box: Array,
+    region: Array,
+    layout: KeyLayout,
     keys: Array,
 ) -> None:
-    """`cells` has the cells at the corners of the points' box, and of the tile's region."""
-    box, region = cells[0], cells[1]
+    """`box` and `region` are the cells at the corners of the points' box and the tile's region."""
     for leaf in range(len(keys) // LANES):
         x, y, z = leaf_points(points, leaf)
         x, y, z = x * per_metre + shift, y * per_metre + shift, z * per_metre + shift
         x, y, z = floor(x), floor(y), floor(z)
         inside = (x > region[0]) & (y > region[1]) & (z > region[2])
         inside = inside & (x < region[3]) & (y < region[4]) & (z < region[5])
-        voxel = convert(x - box[0], keys.dtype) * layout[0] + convert(y - box[1], keys.dtype)
-        voxel = voxel * layout[1] + convert(z - box[2], keys.dtype)
-        key = voxel << layout[2] | convert(load(states, LANES * leaf), keys.dtype)
-        store(keys, LANES * leaf, where(inside, key, key + layout[3]))
+        voxel = convert(x - box[0], keys.dtype)
+        voxel = voxel * layout.y_cells + convert(y - box[1], keys.dtype)
+        voxel = voxel * layout.z_cells + convert(z - box[2], keys.dtype)
+        key = (voxel << layout.state_bits) | convert(load(states, LANES * leaf), keys.dtype)
+        store(keys, LANES * leaf, where(inside, key, key + layout.on_border))
 
 
 @kernel
-def decode(keys: Array, box: Array, layout: Array, records: Array) -> int:
+def decode(keys: Array, box: Array, layout: KeyLayout, records: Array) -> int:
     """One record for each run of equal border keys."""
     count = 0
     for position in range(len(keys)):
         if position and keys[position] == keys[position - 1]:
-            records[count - 1, 4] += 1
+            records[count - 1, COUNT] += 1
             continue
-        key, record = keys[position] - layout[3], records[count]
-        column, z = divmod(key >> layout[2], layout[1])
-        x, y = divmod(column, layout[0])
+        key, record = keys[position] - layout.on_border, records[count]
+        column, z = divmod(key >> layout.state_bits, layout.z_cells)
+        x, y = divmod(column, layout.y_cells)
         record[0], record[1], record[2] = box[0] + x, box[1] + y, box[2] + z
-        record[3], record[4] = key & ((1 << layout[2]) - 1), 1
+        record[STATE], record[COUNT] = key & ((1 << layout.state_bits) - 1), 1
         count += 1
     return count
 
 
 @kernel
 def sum_shares(
-    keys: Array, weight_bits: int, state_bits: int, tables: Array, totals: Array
+    keys: Array, weight_bits: int, state_bits: int, tables: Array, totals: Totals
 ) -> None:
-    """Per tolerance: the voxels' summed shares, their number, and the points passed and counted.
-
-    Each lane is one tolerance, and `tables` has what each state adds to them.
-    """
+    """Fill `totals` from sorted keys. Each lane is a tolerance; `tables` has what states add."""
     voxel_shift = weight_bits + state_bits
     for group in range(len(tables)):
         table = tables[group]
@@ -90,13 +107,14 @@ def sum_shares(
                 weight = (key & ((1 << weight_bits) - 1)) + 1
                 passes, counts = passes * weight, counts * weight
             passed, counted = passed + passes, counted + counts
-            if position + 1 == len(keys) or (keys[np.uint64(position + 1)] ^ key) >> voxel_shift:
+            is_last = position + 1 == len(keys)
+            if is_last or (keys[np.uint64(position + 1)] ^ key) >> voxel_shift:  # a voxel ends
                 good, seen = convert(passed, np.float64), convert(counted, np.float64)
                 shares = shares + floor(good * ONE / maximum(seen, 1) + 0.5)
                 voxels = voxels + minimum(seen, 1)
                 all_passed, all_counted = all_passed + good, all_counted + seen
                 passed = counted = nothing
-        store(totals[0], LANES * group, shares)
-        store(totals[1], LANES * group, voxels)
-        store(totals[2], LANES * group, all_passed)
-        store(totals[3], LANES * group, all_counted)
+        store(totals.shares, LANES * group, shares)
+        store(totals.voxels, LANES * group, voxels)
+        store(totals.passed, LANES * group, all_passed)
+        store(totals.counted, LANES * group, all_counted)

@@ -8,20 +8,37 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined
-from streameval.compiled.lanes import Lanes, minimum
+from streameval.compiled.lanes import Lanes, convert, minimum, where
 
 COUNTS = 1
+_CLASS_SHIFT = 1
+
+
+@inlined
+def class_of(state: Lanes) -> Lanes:
+    return state >> _CLASS_SHIFT
+
+
+@inlined
+def classified(nearest: Lanes, flags: Lanes, squared_tolerances: Array) -> Lanes:
+    """States, from squared distances and `COUNTS` flags: one class up for each tolerance missed."""
+    states = flags
+    for position in range(len(squared_tolerances)):
+        missed = nearest > squared_tolerances[position]
+        states = where(missed, states + (1 << _CLASS_SHIFT), states)
+    return convert(states, np.uint8)
 
 
 @inlined
 def merged(a: Lanes, b: Lanes) -> Lanes:
-    """The better of two states' classes, and the flag if either has it."""
-    better_class = minimum(a >> 1, b >> 1)
-    return better_class << 1 | (a | b) & COUNTS
+    """What two sets of beams say together. Neither order nor repetition changes it."""
+    better_class = minimum(class_of(a), class_of(b))
+    either_counts = (a | b) & COUNTS
+    return (better_class << _CLASS_SHIFT) | either_counts
 
 
 def outcomes(tolerances: int) -> tuple[Array, Array]:
     """For each state and tolerance: whether the point passes, and whether it counts at all."""
     states = np.arange(2 * tolerances + 2)[:, None]
-    passes = states >> 1 <= np.arange(tolerances)
+    passes = (states >> _CLASS_SHIFT) <= np.arange(tolerances)
     return passes, passes | (states & COUNTS > 0)
