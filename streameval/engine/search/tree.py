@@ -2,6 +2,9 @@
 
 The tree is implicit: child `c` of node `n` is number `16 n + c` on the level below. Level 0 holds
 the boxes of the leaves, and `levels[l]` is where level `l` starts, in nodes.
+
+A tree can hold triangles in place of points. Its rows then have three corners, and its `points`
+are the leaves of all first corners, then of the second, then of the third.
 """
 
 from functools import lru_cache
@@ -12,7 +15,15 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
 from streameval.compiled.lanes import LANES, load
-from streameval.engine.search.leaves import Box, enclosing, leaf_points, pack, padded, unpack
+from streameval.engine.search.leaves import (
+    Box,
+    enclosing,
+    grown,
+    leaf_count,
+    leaf_points,
+    pack,
+    padded,
+)
 from streameval.engine.search.ordering import MOST_ROWS, hilbert_order
 from streameval.engine.storage.spool import aligned
 from streameval.geometry.planes import DISC, enclosing_discs
@@ -31,37 +42,49 @@ class Tree(NamedTuple):
     @classmethod
     def build(cls, rows: Array, data: Array | None = None) -> tuple["Tree", Array]:
         """The tree, in `data` if that is given, and which of `rows` each of its points is."""
-        data = aligned((data_length(len(rows)),), rows.dtype) if data is None else data
+        corners = rows.shape[1] // 3
+        data = aligned((data_length(len(rows), corners),), rows.dtype) if data is None else data
         tree = cls.over(len(rows), data)
-        order = hilbert_order(rows, tree.points)
-        pack(rows, order, tree.points)
+        order = hilbert_order(rows if corners == 1 else _centres(rows), tree.points)
+        for corner, leaves in enumerate(tree.points.reshape(corners, -1)):
+            pack(rows[:, 3 * corner :], order, leaves)
         tree.nodes.reshape(-1, 2, NODE // 2)[:] = [[np.inf], [-np.inf]]  # empty boxes
         _enclose(tree)
         return tree, order
 
     @classmethod
     def over(cls, size: int, data: Array) -> "Tree":
-        split = 3 * padded(size)
+        split = len(data) - NODE * int(_levels(size)[-1])
         return cls(size, data[:split], data[split:], _levels(size))
 
     @property
     def box(self) -> Array:
         return self.nodes[-NODE::LANES]
 
+    @property
+    def corners(self) -> int:
+        return len(self.points) // (3 * padded(self.size))
+
     def rows(self) -> Array:
-        return unpack(self.points, self.size)
+        leaves = self.points.reshape(self.corners, -1, 3, LANES)
+        return leaves.transpose(1, 3, 0, 2).reshape(-1, 3 * self.corners)[: self.size]
 
     def discs(self) -> Array:
         """A disc around each child of each node. Unlike a box, it hugs a tilted surface."""
-        rows, discs = self.rows(), np.zeros((LANES * self.levels[-1], DISC))
+        points, discs = self.rows().reshape(-1, 3), np.zeros((LANES * self.levels[-1], DISC))
         for level in range(DEPTH + 1):
-            found = enclosing_discs(rows, LANES ** (level + 1))
+            found = enclosing_discs(points, self.corners * LANES ** (level + 1))
             discs[LANES * self.levels[level] :][: len(found)] = found
         return discs
 
 
-def data_length(size: int) -> int:
-    return 3 * padded(size) + NODE * int(_levels(size)[-1])
+def data_length(size: int, corners: int = 1) -> int:
+    return 3 * corners * padded(size) + NODE * int(_levels(size)[-1])
+
+
+def _centres(triangles: Array) -> Array:
+    thirds = triangles / 3  # a sum could overflow
+    return thirds[:, :3] + thirds[:, 3:6] + thirds[:, 6:]
 
 
 @lru_cache(1 << 14)
@@ -107,14 +130,19 @@ def _place(level_start: int, number: int) -> int:
 
 @kernel
 def _enclose(tree: Tree) -> None:
-    _, points, nodes, levels = tree
+    size, points, nodes, levels = tree
+    leaves = leaf_count(size)
     for level in range(DEPTH + 1):
-        count = levels[level] - levels[level - 1] if level else len(points) // (3 * LANES)
+        count = levels[level] - levels[level - 1] if level else leaves
         for number in range(count):
             if level:
                 box = enclosing(children(nodes, levels[level - 1] + number))
             else:
                 x, y, z = leaf_points(points, number)
-                box = enclosing((x, y, z, x, y, z))
+                boxes = x, y, z, x, y, z
+                for leaf in range(number + leaves, len(points) // (3 * LANES), leaves):
+                    x, y, z = leaf_points(points, leaf)  # the other corners
+                    boxes = grown(boxes, x, y, z)
+                box = enclosing(boxes)
             for side in range(6):
                 nodes[np.uint64(_place(levels[level], number) + side * LANES)] = box[side]
