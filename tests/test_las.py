@@ -11,6 +11,7 @@ from pyproj import CRS
 
 from streameval import InputError, UsageError, evaluate_distance, evaluate_multiview
 from streameval.formats.clouds import laz
+from streameval.formats.clouds.cloud import Selection
 from streameval.formats.clouds.opening import open_clouds
 from streameval.inputs.contents import describe
 from tests.writers import write_las
@@ -230,3 +231,12 @@ def test_wide_records_are_decoded_a_few_at_a_time(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 40_000 and peak < 20 << 20
+
+
+def test_uncompressed_las_is_read_in_place_and_counts_each_excluded_point_once(tmp_path):
+    classes = np.where(np.arange(300) % 3, 2, 7)
+    write_las(path := tmp_path / "a.las", POINTS, classification=classes)
+    (cloud,) = open_clouds(path, Selection(classes=frozenset([2])))
+    for start, stop in (0, 50), (20, 200), (0, 31), (250, 300), (7, 7):
+        assert (np.isnan(cloud.read(start, stop)).all(axis=1) == (classes[start:stop] == 7)).all()
+    assert (cloud.count, cloud.excluded, cloud.blanked) == (300, 100, 100)

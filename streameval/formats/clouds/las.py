@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import laspy
 import numpy as np
@@ -23,13 +23,18 @@ def open_las(path: str, selection: Selection) -> list[Cloud]:
     return [LasCloud(path, selection.classes)]
 
 
+class _Tally(NamedTuple):
+    stop: int  # the row after those that were read
+    excluded: int
+
+
 class LasCloud(Cloud):
     classified = True
 
     def __init__(self, path: str, classes: frozenset[int] | None) -> None:
         self.name, self._laz = path, LazChunks()
         self._wanted = None if classes is None else np.isin(np.arange(256), list(classes))
-        self._excluded: dict[int, int] = {}  # by chunk, since threads decode them
+        self._tallies: dict[int, _Tally] = {}  # by first row, since threads read in any order
         if read_bytes(path, 4) != b"LASF":
             raise InputError(path, "is not a LAS or LAZ file: it does not begin with 'LASF'")
         with self._reader() as reader:
@@ -42,25 +47,40 @@ class LasCloud(Cloud):
                 self._laz = survey_chunks(path, header)
         if self._laz.fewest_points > self._points:
             raise InputError(path, f"holds more than the {self._points:,} points its header says")
+        self.count = None if self._rows is None else self._points
+        self._step = max(1, _MOST_DECODED // self._record.itemsize)
         self.held_bytes = self._laz.held_bytes
 
     @property
     def excluded(self) -> int:
-        return sum(self._excluded.values())
+        """Reads of any length may overlap, so one chain of them is summed, and its gaps read."""
+        total = row = 0
+        while self._wanted is not None and row < self._points:
+            if row not in self._tallies:
+                if self._rows is None:
+                    break
+                self.read(row, min(row + self._step, self._points))
+            total += self._tallies[row].excluded
+            row = self._tallies[row].stop
+        return total
+
+    def read(self, start: int, stop: int) -> Array:
+        """Excluded points keep their rows, as NaN."""
+        assert self._rows is not None
+        points = np.empty((stop - start, 3))
+        for first in range(start, stop, self._step):
+            records = self._rows[first : min(first + self._step, stop)]
+            part = points[first - start :][: len(records)]
+            self._scale(records, part)
+            if (kept := self._kept(first, records)) is not None:
+                part[~kept] = np.nan
+        return points
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        self._excluded = {}
+        if self._rows is not None:
+            return super().chunks(size)
         # Twice the size gives the parallel decoder enough LAZ chunks for its threads.
-        step = max(1, min(size * (1 + self._laz.parallel), _MOST_DECODED // self._record.itemsize))
-        if self._rows is None:
-            yield from self._decompressed(step)
-        else:
-            for first in range(0, self._points, step):
-                yield partial(self._stored, first, first + step)
-
-    def _stored(self, first: int, stop: int) -> Array:
-        assert self._rows is not None
-        return self._selected(first, self._rows[first:stop])
+        return self._decompressed(min(size * (1 + self._laz.parallel), self._step))
 
     def _decompressed(self, step: int) -> Iterator[Chunk]:
         found = 0
@@ -74,15 +94,24 @@ class LasCloud(Cloud):
 
     def _selected(self, first: int, records: Array) -> Array:
         points = np.empty((len(records), 3))
+        self._scale(records, points)
+        kept = self._kept(first, records)
+        return points if kept is None else points.compress(kept, axis=0)
+
+    def _scale(self, records: Array, points: Array) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
             for axis, name in enumerate("XYZ"):
                 points[:, axis] = records[name] * self._scales[axis] + self._offsets[axis]
-        if self._wanted is None:
-            return points
+
+    def _kept(self, first: int, records: Array) -> Array | None:
+        """Which of the records from row `first` on are scored; None if all are."""
+        if self._wanted is None or not len(records):
+            return None
         classes, withheld = _marks(records)
         kept = self._wanted.take(classes) & ~withheld
-        self._excluded[first] = len(kept) - int(np.count_nonzero(kept))
-        return points.compress(kept, axis=0) if self._excluded[first] else points
+        excluded = len(kept) - int(np.count_nonzero(kept))
+        self._tallies[first] = _Tally(first + len(kept), excluded)
+        return kept if excluded else None
 
     @contextmanager
     def _reader(self) -> Iterator[Any]:
