@@ -1,1 +1,1 @@
-"""One module per file format. Nothing else in the package knows what a byte means."""
+"""File formats, and what their readers share. Nothing else knows what a byte means."""

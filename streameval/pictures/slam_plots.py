@@ -1,6 +1,7 @@
 """A SLAM comparison's charts and clouds, under the official program's file names."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from streameval.formats.outputs import Outputs
 
 _VIEWS = {"top": (0, 1), "front": (0, 2), "side": (1, 2)}
 _GREEN, _RED = (0, 200, 0), (200, 0, 0)
+
+
+class ErrorCurves(NamedTuple):
+    """For each stretch of one length: when it begins, and its errors per metre."""
+
+    times: Array
+    translation: Array
+    rotation_deg: Array
 
 
 def write_estimate(outputs: Outputs, folder: Path, mode: str, positions: Array) -> None:
@@ -23,9 +32,9 @@ def write_plots(
     mode: str,
     truth: Array,
     estimate: Array,
-    relative: dict[float, Array],
+    relative: dict[float, ErrorCurves],
 ) -> None:
-    """`relative` has, per distance, rows of time and both errors."""
+    """`relative` is by the stretches' length."""
     from streameval.pictures.charts import line_chart
 
     write_estimate(outputs, folder, mode, estimate)
@@ -38,11 +47,15 @@ def write_plots(
         lines = {name: (path[:, u], path[:, v]) for name, path in paths.items()}
         chart = line_chart(lines, f"{'xyz'[u]} (m)", f"{'xyz'[v]} (m)", to_scale=True)
         outputs.write(folder / f"{mode}_trajectories_{view}.svg", chart)
-    for distance, rows in relative.items():
-        errors = [("translation", 100 * rows[:, 1], "%"), ("rotation", rows[:, 2], "°/m")]
-        for kind, values, unit in errors if len(rows) else ():
+    for distance, curves in relative.items():
+        if not len(curves.times):
+            continue
+        seconds = curves.times - curves.times[0]
+        errors = (
+            ("translation", 100 * curves.translation, "%"),
+            ("rotation", curves.rotation_deg, "°/m"),
+        )
+        for kind, values, unit in errors:
             label = f"{kind} error over {distance:g} m ({unit})"
-            chart = line_chart(
-                {kind: (rows[:, 0] - rows[0, 0], values)}, "time (s)", label, legend=False
-            )
+            chart = line_chart({kind: (seconds, values)}, "time (s)", label, legend=False)
             outputs.write(folder / f"{mode}_relative_{kind}_error_{distance:g}M.svg", chart)

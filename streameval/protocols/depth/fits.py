@@ -33,15 +33,15 @@ class Pixels:
 
     def each(self, visit: Callable[[Array, Array, int], Any]) -> list[Any]:
         def task(block: Block) -> Any:
-            x, g = self.spool.view(block)
-            return visit(x, g, len(x) - LANES)
+            prediction, truth = self.spool.view(block)
+            return visit(prediction, truth, len(truth) - LANES)
 
         return self.session.each(task, self.blocks)
 
     def totals(self, kernel: Callable[..., None], *parameters: Any) -> list[float]:
-        def visit(x: Array, g: Array, count: int) -> Array:
+        def visit(prediction: Array, truth: Array, count: int) -> Array:
             sums = np.zeros((6, LANES))
-            kernel(x, g, count, *parameters, sums)
+            kernel(prediction, truth, count, *parameters, sums)
             return sums.sum(axis=1)
 
         return np.sum(self.each(visit), axis=0).tolist()
@@ -72,7 +72,7 @@ def _median_ratio(pixels: Pixels, lower: bool) -> DepthFit:
 
     def median(side: int) -> np.float32:
         def sweep(visit: Callable[[Array], None]) -> None:
-            pixels.each(lambda x, g, count: visit((x, g)[side][:count]))
+            pixels.each(lambda prediction, truth, count: visit((prediction, truth)[side][:count]))
 
         return np.float32(np.mean(select(sweep, np.float32, ranks)))
 

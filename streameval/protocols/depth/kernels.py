@@ -1,4 +1,4 @@
-"""Sums over pixel pairs: `x` is the prediction, in the space of the fit, and `g` the truth.
+"""Sums over pixels' predictions, in the space of the fit, and truths: x and g in formulas.
 
 Both arrays have room for a whole vector past `count`. Each function fills `sums`, sixteen partial
 sums to a row.
@@ -31,46 +31,52 @@ _SMALLEST_DEPTH = 1e-5  # for ratios and logarithms
 
 @kernel
 def pair_up(
-    prediction: Array,
-    truth: Array,
+    band_prediction: Array,
+    band_truth: Array,
     low: Any,
     high: Any,
     invert: bool,
     sparse: bool,
-    x: Array,
-    g: Array,
+    prediction: Array,
+    truth: Array,
 ) -> tuple[int, int]:
     """Keep the pixels that are scored. Returns their number, and that of pixels with truth.
 
     A prediction that is not finite in the space of the fit is left out if `sparse`, and else 0.
     """
     paired = known = 0
-    for pixel in range(len(truth)):
-        value = np.float32(1) / prediction[pixel] if invert else prediction[pixel]
+    for pixel in range(len(band_truth)):
+        value = np.float32(1) / band_prediction[pixel] if invert else band_prediction[pixel]
         is_finite = abs(value) < np.inf
-        x[np.uint64(paired)] = value if is_finite else np.float32(0)
-        g[np.uint64(paired)] = truth[pixel]
-        has_truth = (truth[pixel] > low) & (truth[pixel] < high)
+        prediction[np.uint64(paired)] = value if is_finite else np.float32(0)
+        truth[np.uint64(paired)] = band_truth[pixel]
+        has_truth = (band_truth[pixel] > low) & (band_truth[pixel] < high)
         known += has_truth
         paired += has_truth & (is_finite | (not sparse))
     for spare in range(paired, paired + LANES):
-        x[spare] = g[spare] = 1
+        prediction[spare] = truth[spare] = 1
     return paired, known
 
 
 @inlined
-def _pixels(x: Array, g: Array, start: int, count: int) -> tuple[Lanes, Lanes, Lanes]:
+def _pixels(prediction: Array, truth: Array, start: int, count: int) -> tuple[Lanes, Lanes, Lanes]:
     """Sixteen pairs as float64, and 1 or 0 for whether each is real."""
     real = convert(load(_LANE_NUMBERS, 0) < count - start, np.float64)
-    return convert(load(x, start), np.float64), convert(load(g, start), np.float64), real
+    return (
+        convert(load(prediction, start), np.float64),
+        convert(load(truth, start), np.float64),
+        real,
+    )
 
 
 @kernel
-def moments(x: Array, g: Array, count: int, inverse: bool, centre: float, sums: Array) -> None:
+def moments(
+    prediction: Array, truth: Array, count: int, inverse: bool, centre: float, sums: Array
+) -> None:
     """Of `x - centre` and `y`, the truth or its inverse: Σx, Σy, Σx², Σxy and Σ|x|."""
     a = b = c = d = e = repeat(0.0)
     for start in range(0, count, LANES):
-        p, y, real = _pixels(x, g, start, count)
+        p, y, real = _pixels(prediction, truth, start, count)
         p, y = (p - centre) * real, (1 / y if inverse else y) * real
         a, b, c, d, e = a + p, b + y, c + p * p, d + p * y, e + magnitude(p)
     for row, total in enumerate((a, b, c, d, e)):
@@ -78,7 +84,9 @@ def moments(x: Array, g: Array, count: int, inverse: bool, centre: float, sums: 
 
 
 @kernel
-def reweighted(x: Array, g: Array, count: int, scale: float, steps: float, sums: Array) -> None:
+def reweighted(
+    prediction: Array, truth: Array, count: int, scale: float, steps: float, sums: Array
+) -> None:
     """Σw·x·g and Σw·x², with `w` the inverse of each pixel's error.
 
     The smallest errors dominate, so the rounding is CUT3R's: float32 products, and float64 truth
@@ -86,9 +94,9 @@ def reweighted(x: Array, g: Array, count: int, scale: float, steps: float, sums:
     """
     above = below = repeat(0.0)
     for start in range(0, count, LANES):
-        p, y, real = _pixels(x, g, start, count)
-        narrow, exact = load(x, start), floor(y * steps + 0.5) / steps
-        y = where(convert(exact, np.float32) == load(g, start), exact, y)
+        p, y, real = _pixels(prediction, truth, start, count)
+        narrow, exact = load(prediction, start), floor(y * steps + 0.5) / steps
+        y = where(convert(exact, np.float32) == load(truth, start), exact, y)
         weight = real / (magnitude(convert(narrow * scale, np.float64) - y) + 1e-8)
         above = above + weight * p * y
         below = below + weight * convert(narrow * narrow, np.float64)
@@ -97,11 +105,13 @@ def reweighted(x: Array, g: Array, count: int, scale: float, steps: float, sums:
 
 
 @kernel
-def absolute_error(x: Array, g: Array, count: int, scale: float, shift: float, sums: Array) -> None:
+def absolute_error(
+    prediction: Array, truth: Array, count: int, scale: float, shift: float, sums: Array
+) -> None:
     """Σ|scale·x + shift − g|, and its slopes by scale and by shift."""
     loss = by_scale = by_shift = repeat(0.0)
     for start in range(0, count, LANES):
-        p, y, real = _pixels(x, g, start, count)
+        p, y, real = _pixels(prediction, truth, start, count)
         error = scale * p + shift - y
         sign = where(error < 0, 0 - real, real)
         loss, by_scale, by_shift = loss + sign * error, by_scale + sign * p, by_shift + sign
@@ -119,11 +129,11 @@ class ClippedFit(NamedTuple):
 
 
 @kernel
-def align(x: Array, fit: ClippedFit, inverse: bool, depths: Array) -> None:
+def align(prediction: Array, fit: ClippedFit, inverse: bool, depths: Array) -> None:
     """In float32, as robustmvd does."""
     least, low, high = fit.least_inverse, fit.nearest, fit.farthest
-    for pixel in range(len(x)):
-        value = fit.scale * x[pixel] + fit.shift
+    for pixel in range(len(prediction)):
+        value = fit.scale * prediction[pixel] + fit.shift
         if inverse:
             value = least if value < least else value
             value = np.float32(1) / value if value else value
@@ -131,18 +141,18 @@ def align(x: Array, fit: ClippedFit, inverse: bool, depths: Array) -> None:
 
 
 @kernel
-def errors(depths: Array, g: Array, count: int, ratios: Array, sums: Array) -> None:
+def errors(depths: Array, truth: Array, count: int, ratios: Array, sums: Array) -> None:
     """Σ|e|/g, Σe²/g, Σe², and the counts under each of `RATIOS`. Also each pixel's ratio."""
     relative = squared_relative = squared = repeat(0.0)
     a = b = c = d = repeat(np.int32(0))
     for start in range(0, count, LANES):
-        p, y, real = _pixels(depths, g, start, count)
+        p, y, real = _pixels(depths, truth, start, count)
         error = magnitude(p - y) * real
         share = error / y
         relative, squared_relative = relative + share, squared_relative + share * error
         squared = squared + error * error
-        floored, true = maximum(load(depths, start), _SMALLEST_DEPTH), load(g, start)
-        ratio = maximum(floored, true) / minimum(floored, true)
+        floored, narrow_truth = maximum(load(depths, start), _SMALLEST_DEPTH), load(truth, start)
+        ratio = maximum(floored, narrow_truth) / minimum(floored, narrow_truth)
         store(ratios, start, ratio)
         ratio = where(real > 0, ratio, np.inf)
         a, b = where(ratio < RATIOS[0], a + 1, a), where(ratio < RATIOS[1], b + 1, b)

@@ -108,9 +108,9 @@ class SequenceScorer:
         return depths
 
     def _errors(self, pixels: Pixels, counts: Counts, fit: DepthFit) -> FrameSums:
-        def visit(x: Array, g: Array, count: int) -> Array:
-            sums, ratios = np.zeros((len(ERRORS), LANES)), np.empty_like(x)
-            kernels.errors(self._aligned(x, fit), g, count, ratios, sums)
+        def visit(prediction: Array, truth: Array, count: int) -> Array:
+            sums, ratios = np.zeros((len(ERRORS), LANES)), np.empty_like(prediction)
+            kernels.errors(self._aligned(prediction, fit), truth, count, ratios, sums)
             logarithms = np.log(ratios[:count], out=ratios[:count])
             sums[-1, 0] = np.square(logarithms, out=logarithms).sum()
             return sums

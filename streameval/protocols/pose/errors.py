@@ -1,7 +1,7 @@
 """The errors of paired poses that share one frame: absolute, from step to step, and pairwise."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,12 +23,17 @@ PAIRWISE = [f"{kind}_{angle}" for kind in ("rra", "rta", "auc") for angle in _AN
 FIGURES = [*_SUMMARIES, *PAIRWISE]
 
 
+class PairCounts(NamedTuple):
+    pairs: int
+    passing: Array  # for each of `PAIRWISE`
+
+
 @dataclass(frozen=True)
 class PoseErrors:
     matrix: Array  # takes the estimate to the truth's frame
     paths: tuple[Array, Array]  # the true positions, and the aligned ones
     errors: dict[str, Array]
-    counts: Array  # of pairs, then for each of `PAIRWISE`
+    counts: PairCounts
 
     @classmethod
     def of(
@@ -40,7 +45,7 @@ class PoseErrors:
             matrix = umeyama(estimate.positions, truth.positions, settings.align == "sim3")
         aligned = transformed(matrix, estimate.positions)
         errors: dict[str, Array] = {}
-        counts = np.zeros(1 + len(PAIRWISE))
+        counts = PairCounts(0, np.zeros(len(PAIRWISE)))
         if len(truth) > 2 or settings.align == "none":  # any two positions can be aligned
             errors |= _position_errors(aligned, truth.positions)
         if estimate.has_rotations and truth.has_rotations:
@@ -57,7 +62,8 @@ def pooled_figures(groups: list[PoseErrors]) -> dict[str, Any]:
         if all(error in group.errors for group in groups):
             values = np.concatenate([group.errors[error] for group in groups])
             figures[name] = float(summarise(values)) if len(values) else None
-    pairs, *counts = np.sum([group.counts for group in groups], axis=0).tolist()
+    pairs = sum(group.counts.pairs for group in groups)
+    counts = np.sum([group.counts.passing for group in groups], axis=0).tolist()
     if pairs:
         figures |= {name: count / pairs for name, count in zip(PAIRWISE, counts, strict=True)}
     return figures | {"pairwise_pairs": int(pairs)}
@@ -87,28 +93,40 @@ def _own_steps(poses: Trajectory) -> tuple[Array, Array]:
     return back @ poses.rotations[1:], np.einsum("nij,nj->ni", back, moves)
 
 
-def _pairwise_counts(estimate: Trajectory, truth: Trajectory, missing: int, most: int) -> Array:
-    """The number of pairs among evenly spaced poses, then their count for each of `PAIRWISE`."""
+def _pairwise_counts(
+    estimate: Trajectory, truth: Trajectory, missing: int, most: int
+) -> PairCounts:
+    """Among at most `most` evenly spaced poses."""
     drawn = min(len(truth) + missing, most)
     present = max(1, drawn * len(truth) // (len(truth) + missing))
     frames = np.linspace(0, len(truth) - 1, present).round().astype(int)
-    sides = estimate[frames], truth[frames]
+    estimate, truth = estimate[frames], truth[frames]
     # A pair's rotation error is the angle between its two poses' own errors.
-    offsets = (sides[0].rotations @ sides[1].rotations.swapaxes(1, 2)).reshape(-1, 9)
-    counts, order = np.zeros(len(PAIRWISE) + 1), np.arange(len(frames))
+    offsets = (estimate.rotations @ truth.rotations.swapaxes(1, 2)).reshape(-1, 9)
+    counts, order = np.zeros(len(PAIRWISE)), np.arange(len(frames))
     for block in np.array_split(order, len(frames) ** 2 // 100_000 + 1):
         later = block[:, None] < order
-        turn = _degrees((offsets[block] @ offsets.T - 1)[later] / 2)
-        a, b = ((s.positions - s.positions[block, None]) @ s.rotations[block] for s in sides)
+        turns = _degrees((offsets[block] @ offsets.T - 1)[later] / 2)
+        seen, true_seen = _seen_from(estimate, block), _seen_from(truth, block)
         # The sign is ignored, and a pair that has no direction is off by 90°.
-        cosines = np.abs(np.einsum("...i,...i", a, b)) / (lengths(a) * lengths(b) + 1e-300)
-        move = _degrees(cosines[later])
-        worst = np.maximum(turn, move)
-        below = [np.sum(error < angle) for error in (turn, move) for angle in _ANGLES]
-        stairs = [np.sum((top - np.floor(worst)).clip(0) + (worst == top)) / top for top in _ANGLES]
-        counts[1:] += np.r_[below, stairs]
-    counts[0] = drawn * (drawn - 1) // 2
-    return counts
+        products = np.abs(np.einsum("...i,...i", seen, true_seen))
+        cosines = products / (lengths(seen) * lengths(true_seen) + 1e-300)
+        counts += _passing(turns, _degrees(cosines[later]))
+    return PairCounts(drawn * (drawn - 1) // 2, counts)
+
+
+def _seen_from(poses: Trajectory, cameras: Array) -> Array:
+    """Every position, in the frame of each of `cameras`."""
+    return (poses.positions - poses.positions[cameras, None]) @ poses.rotations[cameras]
+
+
+def _passing(turns: Array, moves: Array) -> Array:
+    """From pairs' errors of rotation and of direction, their count for each of `PAIRWISE`."""
+    worst = np.maximum(turns, moves)
+    below = [np.sum(errors < angle) for errors in (turns, moves) for angle in _ANGLES]
+    # The area under the accuracy curve, in steps of a degree; the last step includes its top.
+    areas = [np.sum((top - np.floor(worst)).clip(0) + (worst == top)) / top for top in _ANGLES]
+    return np.r_[below, areas]
 
 
 def _degrees(cosines: Array) -> Array:

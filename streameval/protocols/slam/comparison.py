@@ -10,6 +10,7 @@ from streameval.formats.poses.trajectory import Trajectory
 from streameval.geometry import rotations
 from streameval.geometry.transforms import lengths, rms, scale_of, transformed, umeyama
 from streameval.inputs.poses.pairing import require_motion
+from streameval.pictures.slam_plots import ErrorCurves
 from streameval.protocols.slam.sequence import SlamInputs, times_of
 from streameval.results import Record
 
@@ -34,12 +35,12 @@ class TrajectoryErrors(Record, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Comparison:
-    """One alignment's outcome. `relative` has, per distance, rows of time and both errors."""
+    """One alignment's outcome. `relative` is by the stretches' length."""
 
     truth: Trajectory
     aligned: Trajectory
     scale: float
-    relative: dict[float, Array]
+    relative: dict[float, ErrorCurves]
 
     @property
     def paths(self) -> tuple[Array, Array]:
@@ -49,11 +50,11 @@ class Comparison:
         relative = [
             RelativeError(
                 distance=distance,
-                pairs=len(rows),
-                translation=float(rows[:, 1].mean()) if len(rows) else None,
-                rotation_deg_per_m=float(rows[:, 2].mean()) if len(rows) else None,
+                pairs=len(curves.times),
+                translation=float(curves.translation.mean()) if len(curves.times) else None,
+                rotation_deg_per_m=float(curves.rotation_deg.mean()) if len(curves.times) else None,
             )
-            for distance, rows in self.relative.items()
+            for distance, curves in self.relative.items()
         ]
         ate = rms(lengths(self.aligned.positions - self.truth.positions))
         return TrajectoryErrors(ate_rmse=ate, scale=self.scale, relative=tuple(relative))
@@ -109,13 +110,12 @@ class _Stretches:
         self._ends, self._spans = ends[self._starts], spans[self._starts]
         self._times, self._true_motion = times_of(truth)[self._starts], self._motion(truth)
 
-    def errors(self, estimate: Trajectory) -> Array:
-        """Rows of time, and of translation and rotation error per metre."""
+    def errors(self, estimate: Trajectory) -> ErrorCurves:
         turn, move = self._motion(estimate)
         true_turn, true_move = self._true_motion
         moved = lengths(true_move - move)
         turned = rotations.degrees_between(true_turn, turn)
-        return np.c_[self._times, moved / self._spans, turned / self._spans]
+        return ErrorCurves(self._times, moved / self._spans, turned / self._spans)
 
     def _motion(self, poses: Trajectory) -> tuple[Array, Array]:
         """Each stretch's first pose, in the frame of its last."""
