@@ -72,17 +72,18 @@ class Lens(NamedTuple):
     def project(self, points: Array) -> Array:
         """From (..., 3) to (..., 2); NaN behind the camera and outside the reach."""
         if not self.is_pinhole:
-            return self._apply(lens_kernels.project_columns, points)
+            return self.applied(lens_kernels.project_columns, points)
         depths = np.where(points[..., 2:] > 0, points[..., 2:], np.nan)
         return points[..., :2] / depths * [self.fx, self.fy] + [self.cx, self.cy]
 
     def unproject(self, pixels: Array) -> Array:
         """From (..., 2) to x and y at z = 1; NaN for a pixel that no ray reaches."""
         if not self.is_pinhole:
-            return self._apply(lens_kernels.unproject_columns, pixels)
+            return self.applied(lens_kernels.unproject_columns, pixels)
         return (pixels - np.array([self.cx, self.cy])) / [self.fx, self.fy]
 
-    def _apply(self, kernel: Callable[["Lens", Array, Array], None], values: Array) -> Array:
+    def applied(self, kernel: Callable[["Lens", Array, Array], None], values: Array) -> Array:
+        """Run a kernel that turns padded columns into two, on (..., 2) or (..., 3) values."""
         rows = values.reshape(-1, values.shape[-1])
         columns = np.ones((rows.shape[1], len(rows) + -len(rows) % LANES))
         columns[:, : len(rows)] = rows.T

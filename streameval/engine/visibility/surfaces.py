@@ -1,0 +1,86 @@
+"""Occlusion by meshes. Where they show nothing, nothing is seen."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.runtime import shares
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.sources import decoded, spans
+from streameval.engine.storage.spooled_rows import SpooledRows
+from streameval.engine.visibility.bands import HIDDEN, Band
+from streameval.engine.visibility.edges import HalfEdges, winged_edges
+from streameval.engine.visibility.pieces import Piece, Pieces, PieceWriter
+from streameval.engine.visibility.raster import render
+from streameval.engine.visibility.silhouettes import hide_behind, visible_outline
+from streameval.errors import InputError
+from streameval.formats.clouds.cloud import Chunk, Cloud
+
+
+class Surface(NamedTuple):
+    mesh: Cloud
+    world_from_stored: Array
+    has_outline: bool  # whether the silhouette rule applies
+
+
+class MeshOccluder:
+    def __init__(self, session: Session, surfaces: Sequence[Surface]) -> None:
+        writer = PieceWriter(session, shares.OCCLUDING)
+        parts = [_load(session, writer, surface) for surface in surfaces]
+        self._triangles = Pieces(writer, [piece for triangles, _ in parts for piece in triangles])
+        self._edges = Pieces(writer, [piece for _, edges in parts for piece in edges])
+
+    def depths(self, bands: Sequence[Band]) -> Iterator[Array]:
+        """A silhouette reaches into other bands, so several bands are each drawn twice."""
+        outlines = []
+        for band in reversed(bands):
+            depth = self._render(band)
+            outlines.append(visible_outline(band, self._edges, depth))
+        for number, band in enumerate(bands):
+            depth = self._render(band) if number else depth
+            for rectangles in outlines:
+                hide_behind(band.layout, rectangles, depth)
+            yield depth
+
+    def _render(self, band: Band) -> Array:
+        depth = render(band, self._triangles)
+        np.putmask(depth, depth == np.inf, HIDDEN)
+        return depth
+
+
+def _load(
+    session: Session, writer: PieceWriter, surface: Surface
+) -> tuple[list[Piece | None], list[Piece | None]]:
+    """Its triangles and its edges."""
+    mesh, size = surface.mesh, session.plan.chunk_points
+
+    def triangles(faces: Array) -> Piece | None:
+        if not 0 <= faces.min() <= faces.max() < len(vertices):
+            raise InputError(mesh.name, f"a face names a vertex beyond its {len(vertices):,}")
+        if surface.has_outline:
+            half_edges.add(faces)
+        return writer.write(vertices.take(faces.ravel()).reshape(-1, 9), surface.world_from_stored)
+
+    def edges(bucket: int) -> Piece | None:
+        found = winged_edges(half_edges.bucket(bucket), vertices)
+        return writer.write(found, surface.world_from_stored)
+
+    with session.scope():
+        vertices = _vertices(session, mesh)
+        spool = session.spool(share=shares.MESH_TABLES)
+        half_edges = HalfEdges(spool, len(vertices), max(1, size // 8))
+        batches = (it[a:b] for it in mesh.triangles(size) for a, b in spans(len(it), size))
+        pieces = session.workers.each(triangles, batches)
+        buckets = half_edges.buckets if surface.has_outline else ()
+        return pieces, session.workers.each(edges, buckets)
+
+
+def _vertices(session: Session, mesh: Cloud) -> SpooledRows:
+    def as_doubles(chunk: Chunk) -> Array:
+        return chunk().astype(np.float64)
+
+    chunks = (partial(as_doubles, chunk) for chunk in mesh.chunks(session.plan.chunk_points))
+    return decoded(session, session.spool(share=shares.MESH_TABLES), chunks)
