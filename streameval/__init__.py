@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from streameval.batch.run import run_batch
     from streameval.protocols.depth.evaluate import evaluate_depth
     from streameval.protocols.distance.evaluate import evaluate_distance
+    from streameval.protocols.ground_truth.make import make_ground_truth
     from streameval.protocols.multiview.evaluate import evaluate_multiview
     from streameval.protocols.pose.evaluate import evaluate_pose
     from streameval.protocols.slam.evaluate import evaluate_slam
@@ -26,6 +27,7 @@ __all__ = [
     "evaluate_pose",
     "evaluate_slam",
     "evaluate_twoview",
+    "make_ground_truth",
     "run_batch",
 ]
 _MODULES = {
@@ -35,6 +37,7 @@ _MODULES = {
     "evaluate_pose": "streameval.protocols.pose.evaluate",
     "evaluate_slam": "streameval.protocols.slam.evaluate",
     "evaluate_twoview": "streameval.protocols.twoview.evaluate",
+    "make_ground_truth": "streameval.protocols.ground_truth.make",
     "run_batch": "streameval.batch.run",
 }
 

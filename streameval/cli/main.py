@@ -18,6 +18,7 @@ COMMANDS = {
     "slam": "ETH3D SLAM trajectory errors.",
     "depth": "E3D-Bench depth errors.",
     "pose": "E3D-Bench camera pose errors.",
+    "ground-truth": "Cut laser scans to what photographs see, as ETH3D does.",
     "info": "What a file holds, as streameval reads it.",
     "run": "Methods × scenes from a config, here or on a cluster.",
     "report": "Tables and an HTML page from a run's results.",
@@ -30,7 +31,8 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__package__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        module = f"{__package__}.{cmd_name.replace('-', '_')}"
+        return import_module(module).command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> object:
         try:

@@ -1,8 +1,14 @@
-"""The lenses of a COLMAP model, in text or binary."""
+"""The lenses and sparse points of a COLMAP model, in text or binary."""
 
 import struct
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import IO
 
+import numpy as np
+
+from streameval.aliases import Array
 from streameval.errors import InputError, blaming
 from streameval.formats.cameras.calibration import Calibration
 from streameval.formats.files import read_bytes, read_text, suffix
@@ -10,6 +16,7 @@ from streameval.formats.poses.trajectory import Trajectory
 from streameval.geometry.lenses import MODELS, lens_of
 
 _CAMERA = struct.Struct("<IiQQ")  # id, model, width, height
+_POINT = struct.Struct("<8x3d11xI4x")  # position, and the length of its track
 
 
 def read_calibrations(images: Path, poses: Trajectory) -> list[Calibration]:
@@ -49,3 +56,26 @@ def _binary(path: Path) -> dict[int, Calibration]:
             by_id[camera] = Calibration(lens_of(models[number], parameters), (height, width))
             at += _CAMERA.size + 8 * count
     return by_id
+
+
+def read_tie_points(images: Path, most: int) -> Array:
+    """(n, 3): the first of the model's sparse points; none if it has no such file."""
+    path = images.with_name(f"points3D{suffix(images)}")
+    if not path.is_file():
+        return np.empty((0, 3))
+    with blaming(path, "is not COLMAP's", struct.error, ValueError), open(path, "rb") as file:
+        points = _binary_points(file) if suffix(path) == ".bin" else _text_points(file)
+        return np.fromiter(islice(points, most), (np.float64, 3))
+
+
+def _text_points(file: IO[bytes]) -> Iterator[tuple[float, ...]]:
+    for line in file:
+        if words := line.decode("utf-8-sig").partition("#")[0].split(maxsplit=4):
+            yield tuple(map(float, words[1:4]))
+
+
+def _binary_points(file: IO[bytes]) -> Iterator[tuple[float, ...]]:
+    for _ in range(*struct.unpack("<Q", file.read(8))):
+        x, y, z, track = _POINT.unpack(file.read(_POINT.size))
+        file.seek(8 * track, 1)
+        yield x, y, z

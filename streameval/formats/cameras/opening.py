@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streameval.aliases import FilePath
+from streameval.aliases import Array, FilePath
 from streameval.errors import InputError, blaming
 from streameval.formats.cameras import archives, colmap, folders, radiance
 from streameval.formats.cameras.calibration import Calibration, Shape
@@ -31,8 +31,7 @@ def read_cameras(path: FilePath, shape: Shape | None = None) -> list[Camera]:
     A camera has the name of its image or pose file, or else its number. `shape` is the images'
     height and width. It is needed where the files do not show it; elsewhere it resizes.
     """
-    if Path(path).name.lower() in ("cameras.txt", "cameras.bin"):
-        path = Path(path).with_stem("images")
+    path = _poses_of(path)
     poses = read_trajectory(path, "cameras")
     valid = poses.is_valid()
     if not valid.any() or not poses.has_rotations:
@@ -50,6 +49,17 @@ def read_cameras(path: FilePath, shape: Shape | None = None) -> list[Camera]:
             camera = Camera(lens, size[1], size[0], matrices[row], names[row])
             cameras.append(camera.resized(shape[1], shape[0]) if shape else camera)
     return cameras
+
+
+def read_tie_points(path: FilePath, most: int) -> Array:
+    """(n, 3) points of the scene in the cameras' frame, which only COLMAP models have."""
+    images = Path(trajectory_files(_poses_of(path))[0])
+    return colmap.read_tie_points(images, most) if is_images_file(images) else np.empty((0, 3))
+
+
+def _poses_of(path: FilePath) -> FilePath:
+    is_lens_file = Path(path).name.lower() in ("cameras.txt", "cameras.bin")
+    return Path(path).with_stem("images") if is_lens_file else path
 
 
 def _calibrations(

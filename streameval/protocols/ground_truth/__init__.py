@@ -1,0 +1,1 @@
+"""ETH3D's ground truth, made from scans and cameras."""

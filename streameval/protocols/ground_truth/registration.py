@@ -1,0 +1,104 @@
+"""Bringing the cameras to the scans' frame, and refusing those that are in another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array, FilePath
+from streameval.engine.visibility.pieces import Pieces
+from streameval.errors import InputError
+from streameval.formats.cameras.opening import read_cameras, read_tie_points
+from streameval.geometry.camera import Camera
+from streameval.geometry.transforms import distortion, lengths, median, scale_of, transformed
+from streameval.inputs.clouds.alignment import read_matrix
+from streameval.protocols.ground_truth.settings import GroundTruthSettings
+
+_ADVICE = "give the 4×4 that takes the cameras to the scans' frame with --transform"
+_MOST_SCENE_SIZES = 10  # from the scans to the nearest camera
+_TIES_READ, _TIES_TESTED, _LEAST_TIES = 100_000, 200, 20
+_NEAR_METRES, _NEAR_SHARE_OF_RANGE = 0.05, 0.01
+_LEAST_SHARE_NEAR = 0.2
+
+
+@dataclass(frozen=True)
+class Photographs:
+    """Cameras and a sample of their tie points, in the scans' frame and in metres."""
+
+    source: FilePath
+    cameras: list[Camera]
+    ties: Array
+
+    @classmethod
+    def read(cls, source: FilePath, metres: Array, settings: GroundTruthSettings) -> "Photographs":
+        """`metres` is the scans' unit along each axis, which cameras in their frame share."""
+        shape: Any = settings.image_shape
+        cameras, ties = read_cameras(source, shape), read_tie_points(source, _TIES_READ)
+        if len(cameras) < settings.min_images:
+            cause = f"has {len(cameras)} of the {settings.min_images} images that must see a point"
+            raise InputError(source, f"{cause}; lower --min-images")
+        ties = ties[:: len(ties) // _TIES_TESTED + 1]
+        if settings.transform is None:
+            return cls(source, [_in_metres(camera, metres) for camera in cameras], ties * metres)
+        matrix = _similarity(settings.transform)
+        return cls(source, [camera.moved(matrix) for camera in cameras], transformed(matrix, ties))
+
+    def misfit(self, scans: Pieces, sample: Array) -> str | None:
+        """Why the cameras cannot be in the frame of the scans, which `sample` is drawn from."""
+        low, high = sample.min(axis=0), sample.max(axis=0)
+        centres = np.array([camera.centre for camera in self.cameras])
+        gap, size = lengths(centres - centres.clip(low, high)).min(), lengths(high - low)
+        if gap > _MOST_SCENE_SIZES * max(float(size), 1):
+            return (
+                f"its nearest camera is {gap:,.0f} m from the scans, which are {size:,.1f} m "
+                f"across, so its frame or unit is another; {_ADVICE}"
+            )
+        if len(self.ties) < _LEAST_TIES:
+            return None
+        ranges = np.array([lengths(centres - tie).min() for tie in self.ties])
+        limits = np.maximum(_NEAR_METRES, _NEAR_SHARE_OF_RANGE * ranges)
+        near = _have_neighbours(self.ties, limits, scans)
+        among = lengths(self.ties - self.ties.clip(low, high)) <= limits
+        if near.sum() > _LEAST_SHARE_NEAR * among.sum():
+            return None
+        return (
+            f"only {near.sum()} of {len(near)} sampled tie points lie on the scans (their median "
+            f"range is {median(ranges):.3g} m), so its frame or scale is another; {_ADVICE}"
+        )
+
+    def unseen(self, seen: Sequence[int], least: int) -> InputError:
+        """The error for when no point is kept."""
+        if not any(seen):
+            cause = f"no image sees any scan point; if nothing masks or hides them, {_ADVICE}"
+        else:
+            cause = f"no scan point is in {least} images; lower --min-images, or {_ADVICE}"
+        return InputError(self.source, cause)
+
+
+def _in_metres(camera: Camera, metres: Array) -> Camera:
+    pose = camera.world_from_camera.copy()
+    pose[:3, 3] *= metres
+    return replace(camera, world_from_camera=pose)
+
+
+def _similarity(transform: Any) -> Array:
+    matrix = read_matrix(transform)
+    if distortion(matrix / scale_of(matrix)) > 1e-3 or np.linalg.det(matrix) < 0:
+        name = transform if isinstance(transform, str) else "transform"
+        raise InputError(name, "shears or mirrors; cameras can only be turned, moved and scaled")
+    return matrix
+
+
+def _have_neighbours(points: Array, limits: Array, scans: Pieces) -> Array:
+    """Whether each of a few points has a scan point within its limit."""
+    found = np.zeros(len(points), bool)
+    for number, piece in enumerate(scans.all):
+        may_touch = lengths(points - piece.sphere[:3]) <= piece.sphere[3] + limits
+        stored = transformed(np.linalg.inv(piece.world_from_stored), points)
+        spheres, columns = scans.spheres(number), scans.columns(number)
+        for row in np.flatnonzero(may_touch & ~found):
+            groups = lengths(spheres[:, :3] - stored[row]) <= spheres[:, 3] + limits[row]
+            offsets = columns[groups].swapaxes(1, 2) - stored[row]
+            found[row] = (lengths(offsets) <= limits[row]).any()
+    return found
