@@ -6,8 +6,8 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.datasets.eth3d import VISIBLE
-from streameval.formats.maps.png import png_bytes
 from streameval.formats.outputs import Outputs
+from streameval.formats.png import png_bytes
 
 THRESHOLDS = {"bad_1_0": 1.0, "bad_0_5": 0.5, "bad_2_0": 2.0, "bad_4_0": 4.0}
 _SATURATION = 5.0  # pixels

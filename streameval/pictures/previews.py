@@ -3,7 +3,7 @@
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.formats.maps.png import png_bytes
+from streameval.formats.png import png_bytes
 from streameval.results import Preview
 
 # Told apart with any colour vision.

@@ -9,7 +9,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import Source, finite_sample
-from streameval.formats.maps.png import png_bytes
+from streameval.formats.png import png_bytes
 from streameval.inputs.clouds.opening import Role
 from streameval.pictures.previews import BLANK, LONGEST_SIDE, UNKNOWN, blend
 from streameval.results import Preview, headline

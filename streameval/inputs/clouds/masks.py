@@ -5,7 +5,7 @@ from pathlib import Path
 
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError
-from streameval.formats.maps.png import png_size, read_png
+from streameval.formats.png import png_size, read_png
 from streameval.geometry.camera import Camera
 
 _ETH3D_FOLDER = "masks_for_images"

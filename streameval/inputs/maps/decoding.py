@@ -9,8 +9,8 @@ from streameval.aliases import Array, FilePath
 from streameval.datasets.description import Preset
 from streameval.errors import InputError
 from streameval.formats.maps.co3d import co3d_depth, co3d_details
-from streameval.formats.maps.png import png_size, read_png
 from streameval.formats.maps.stack import Map, Stack
+from streameval.formats.png import png_size, read_png
 
 
 def decoded(stack: Stack, data: Preset) -> Stack:

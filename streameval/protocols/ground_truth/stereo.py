@@ -10,7 +10,7 @@ from streameval.aliases import Array, FilePath
 from streameval.datasets.eth3d import OCCLUDED, VISIBLE
 from streameval.engine.visibility.bands import Band
 from streameval.errors import InputError, suggestion
-from streameval.formats.maps.png import png_bytes
+from streameval.formats.png import png_bytes
 from streameval.geometry.camera import Camera
 from streameval.inputs.frames.listing import plain_name
 

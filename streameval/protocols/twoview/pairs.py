@@ -12,7 +12,7 @@ from streameval.formats.binary import numeric
 from streameval.formats.files import files_in, suffix
 from streameval.formats.maps.arrays import MAP_NAMES, stack_of_array
 from streameval.formats.maps.opening import only_map, open_map, open_stack
-from streameval.formats.maps.png import read_png
+from streameval.formats.png import read_png
 from streameval.inputs.items import (
     SINGLE,
     Finder,
