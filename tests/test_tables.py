@@ -1,6 +1,7 @@
 """The tables of data sets and formats, and reading maps without a protocol."""
 
 import pkgutil
+from importlib import import_module
 from typing import get_args
 
 import numpy as np
@@ -19,7 +20,8 @@ from streameval.inputs.poses.settings import PoseFormat
 
 def test_every_data_set_has_its_line_and_a_known_pose_format():
     files = {module.name for module in pkgutil.iter_modules(datasets.__path__)}
-    assert files - {"description", "presets", "synthetic"} == set(DATASETS.values())
+    modules = {name: import_module(f"streameval.datasets.{name}") for name in files}
+    assert {name for name in files if hasattr(modules[name], "PRESET")} == set(DATASETS.values())
     assert {_preset_of(name).pose_format for name in DATASETS} <= {None, *get_args(PoseFormat)}
 
 
