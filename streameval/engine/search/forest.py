@@ -32,7 +32,8 @@ class Forest:
     ) -> None:
         """`ordered` keeps the way back to input order."""
         self.dtype: np.dtype[Any] = sources[0].sample.dtype
-        point_bytes = _NUMBERS_PER_POINT * self.dtype.itemsize + 4 * ordered
+        corners = sources[0].sample.shape[1] // 3
+        point_bytes = (_NUMBERS_PER_POINT + 3 * (corners - 1)) * self.dtype.itemsize + 4 * ordered
         point_bytes += _DISC_BYTES * (self.dtype == np.float64)
         total = row_count(sources)
         self._spool = storage.spool(total * point_bytes + (1 << 16))
@@ -40,13 +41,16 @@ class Forest:
         self._lock = threading.Lock()
 
         def plant(tile: Tile) -> _Planted:
-            with self._spool.filling((data_length(tile.count),), self.dtype) as (block, data):
+            with self._spool.filling((data_length(tile.count, corners),), self.dtype) as (
+                block,
+                data,
+            ):
                 tree, order = Tree.build(store.rows(tile), data)
             kept_order = self._spool.append(order if ordered else order[:0])
             return _Planted(block, kept_order, tree.box.copy())
 
         with session.scope():
-            store = TileStore(session, sources)
+            store = TileStore(session, sources, max(1, session.plan.tile_points // corners))
             self._planted = session.each(plant, store.tiles, work=total)
         self.tiling, self.tiles, self.count = store.tiling, store.tiles, store.count
         self.boxes = np.array([planted.box for planted in self._planted], self.dtype).reshape(-1, 6)
