@@ -1,4 +1,4 @@
-"""The multi-view protocol by brute force, written from its definition. Everything is float32."""
+"""Brute force, written from the definitions. The multi-view protocol is all float32."""
 
 import math
 
@@ -74,3 +74,19 @@ def multiview(
         "accurate_points": accurate.sum(axis=1),
         "unobserved_points": (~observed).sum(axis=1),
     }
+
+
+def distances_to_triangles(points, triangles):
+    """(point, triangle), in extended precision: to the plane if over the face, else to an edge."""
+    p, (a, b, c) = np.longdouble(points)[:, None], np.longdouble(triangles).swapaxes(0, 1)
+    normal = np.cross(b - a, c - a)
+    area = np.sqrt(dot(normal, normal))
+    is_over, nearest = area > 1e-10 * dot(b - a, b - a), np.inf  # else the edges are near enough
+    for start, end in (a, b), (b, c), (c, a):
+        edge = end - start
+        share = np.clip(dot(p - start, edge) / np.maximum(dot(edge, edge), 1e-300), 0, 1)
+        offset = p - start - share[..., None] * edge
+        nearest = np.minimum(nearest, np.sqrt(dot(offset, offset)))
+        is_over = is_over & (dot(np.cross(edge, p - start), normal) > 0)
+    height = np.abs(dot(p - a, normal)) / np.maximum(area, 1e-300)
+    return np.where(is_over, height, nearest).astype(float)

@@ -22,6 +22,21 @@ def plane_normals(neighbourhoods: Array) -> Array:
     return normals
 
 
+def signs_of_sides(points: Array, offsets: Array, normals: Array, towards: Array | None) -> Array:
+    """+1 for each point on the same side of its plane as the position `towards`, or in it; else -1.
+
+    A plane passes through `points - offsets`. Without a position, or if it lies in the plane, the
+    positive side is the upper one: of an upright plane that of +y, or failing that of +x.
+    """
+    x, y, z = normals.T
+    positive = np.where(z != 0, z, np.where(y != 0, y, x))
+    if towards is not None:
+        facing = np.einsum("ij,ij->i", towards - points + offsets, normals)
+        positive = np.where(facing != 0, facing, positive)
+    heights = np.einsum("ij,ij->i", offsets, normals) * np.sign(positive)
+    return np.where(heights < 0, -1.0, 1.0)
+
+
 def enclosing_discs(points: Array, size: int) -> Array:
     """A flat cylinder around each `size` consecutive float64 points, safe against rounding.
 

@@ -20,6 +20,7 @@ from streameval.engine.search.walk import (
     SPARE_VISITS,
     USUAL_VISITS,
     Search,
+    bound_beyond,
     closest_leaf,
     may_improve,
     next_leaf,
@@ -32,25 +33,36 @@ _FOUND_AT_ONCE = 1 << 17
 _DISTANCE, _POINT, _VALUES = 0, 1, 4  # where each starts among a rank's vectors
 
 
+def nearest_points(queries: Tree, forest: Forest, max_distance: float = np.inf) -> Array:
+    """(n, 3) in the order of `queries.rows()`; infinite where none is within `max_distance`."""
+    batches = k_nearest(queries, forest, 1, max_distance=max_distance)
+    return np.concatenate([*batches])[: queries.size, 0]
+
+
 def k_nearest(
     queries: Tree,
     forest: Forest,
     k: int,
     values: Callable[[int], Array] | None = None,
     own: int | None = None,
+    max_distance: float = np.inf,
 ) -> Iterator[Array]:
     """Batch by batch, an (n, k, 3) array of the neighbours, also for the filling lanes.
 
     `values` gives three numbers to return instead, for each point of a tile, in leaves. `own` is
-    the tile that `queries` is.
+    the tile that `queries` is. Where no neighbour is within `max_distance`, all three are infinite.
     """
     leaves, step = padded(queries.size) // LANES, _FOUND_AT_ONCE // ((k + 1) * LANES)
     for first in range(0, leaves, step):
         # For each leaf and rank: squared distances, coordinates and values. Rank 0 is unbeatable.
         fields = (_VALUES if values else _POINT) + 3
         held = np.full((min(step, leaves - first), k + 1, fields, LANES), np.inf)
+        held[:, :, _DISTANCE] = bound_beyond(max_distance)
         held[:, 0, _DISTANCE] = -1
         _search(queries, first, forest, values, own, held)
+        if max_distance < np.inf:
+            beyond = np.sqrt(held[:, 1:, _DISTANCE, None]) > max_distance
+            np.copyto(held[:, 1:], np.inf, where=beyond)
         yield np.ascontiguousarray(held[:, 1:, -3:].transpose(0, 3, 1, 2)).reshape(-1, k, 3)
 
 

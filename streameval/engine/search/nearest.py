@@ -1,9 +1,10 @@
-"""How far each point of a tree is from the nearest point of a forest.
+"""How far each point of a tree is from the nearest point, or face, of a forest.
 
 An exact search lowers a point's bound to each better distance. A search for classes lowers it
 further, to the next smaller tolerance, which prunes far more.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,15 @@ from streameval.compiled.lanes import (
     where,
 )
 from streameval.engine.runtime.workers import stop_if_cancelled
+from streameval.engine.search.face_leaves import try_faces
 from streameval.engine.search.forest import Forest
-from streameval.engine.search.leaves import Box, Packet, leaf_point, leaf_points, padded
+from streameval.engine.search.leaves import Packet, leaf_point, leaf_points, padded
 from streameval.engine.search.tree import DEPTH, Tree, child, repeats
 from streameval.engine.search.walk import (
     SPARE_VISITS,
     USUAL_VISITS,
     Search,
+    bound_beyond,
     closest_leaf,
     gap_and_facing,
     may_improve,
@@ -40,25 +43,36 @@ from streameval.engine.search.walk import (
 )
 
 
-def nearest_distances(queries: Tree, forest: Forest) -> Array:
-    return np.sqrt(_search(queries, forest, np.empty(0, forest.dtype))[: queries.size])
+def nearest_distances(queries: Tree, forest: Forest, max_distance: float = np.inf) -> Array:
+    """Infinite where nothing is within `max_distance`, which shortens the search."""
+    return distances_to_forests(queries, [forest], max_distance)
+
+
+def distances_to_forests(queries: Tree, forests: Sequence[Forest], max_distance: float) -> Array:
+    """The same, for the nearest of several. Each search starts from what those before found."""
+    reach, no_limits = bound_beyond(max_distance), np.empty(0, queries.points.dtype)
+    squared = _search(queries, forests, no_limits, reach)[: queries.size]
+    distances = np.sqrt(squared)
+    if max_distance < np.inf:
+        distances[(squared >= reach) | (distances > max_distance)] = np.inf
+    return distances
 
 
 def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) -> Array:
     """For each lane of each leaf, the first tolerance within which there is a neighbour."""
     limits = np.nextafter(squared_tolerances, np.float32(np.inf))  # bounds are exclusive
-    bounds = _search(queries, forest, limits)
+    bounds = _search(queries, [forest], limits, limits[-1])
     classes = np.empty(len(bounds), np.uint8)
     _classify(bounds, limits, classes)
     return classes
 
 
-def _search(queries: Tree, forest: Forest, limits: Array) -> Array:
-    reach = limits[-1] if len(limits) else np.inf
-    bounds = np.full(padded(queries.size), reach, forest.dtype)
-    reaches = np.full(-(-queries.size // LANES**2), reach, forest.dtype)
-    if not _sweep(queries, forest, False, limits, bounds, reaches):
-        _sweep(queries, forest, True, limits, bounds, reaches)
+def _search(queries: Tree, forests: Sequence[Forest], limits: Array, reach: float) -> Array:
+    bounds = np.full(padded(queries.size), reach, limits.dtype)
+    reaches = np.full(-(-queries.size // LANES**2), reach, limits.dtype)
+    for forest in forests:
+        if not _sweep(queries, forest, False, limits, bounds, reaches):
+            _sweep(queries, forest, True, limits, bounds, reaches)
     return bounds
 
 
@@ -73,10 +87,13 @@ def _sweep(
             if gap >= reach or (facing and gap > 0 and not with_discs):
                 break
             tree, discs = forest.tree(number), forest.discs(number) if with_discs else None
+            corners = tree.points.reshape(3, -1) if tree.corners == 3 else None
             group = 0
             while group < len(reaches):
                 stop_if_cancelled()
-                group = _search_tree(queries, group, tree, discs, facing, limits, bounds, reaches)
+                group = _search_tree(
+                    queries, group, tree, corners, discs, facing, limits, bounds, reaches
+                )
                 if group < len(reaches) and not with_discs and not len(limits):
                     return False
             reach = reaches.max()
@@ -88,6 +105,7 @@ def _search_tree(
     queries: Tree,
     first: int,
     tree: Tree,
+    corners: Array | None,
     discs: Array | None,
     facing: bool,
     limits: Array,
@@ -96,14 +114,15 @@ def _search_tree(
 ) -> int:
     """Lower `bounds`, and `reaches`, their maxima over groups of 256 points, from group `first` on.
 
+    A tree of triangles comes with `corners`: its points, with a row for each corner.
     Returns the group to go on with, once it has visited more leaves than is usual.
     """
     hint, follows, allowance = -1, False, SPARE_VISITS
     for group in range(first, len(reaches)):
-        gap, faces = gap_and_facing(child(queries.nodes, queries.levels[1], group), tree, discs)
-        if gap < reaches[group] and faces == facing:
+        gap, is_facing = gap_and_facing(child(queries.nodes, queries.levels[1], group), tree, discs)
+        if gap < reaches[group] and is_facing == facing:
             reaches[group], hint, visits = _search_group(
-                queries, group, tree, discs, hint, follows, limits, bounds
+                queries, group, tree, corners, discs, hint, follows, limits, bounds
             )
             follows, allowance = True, allowance + LANES * USUAL_VISITS - visits
             if allowance < 0:
@@ -120,6 +139,7 @@ def _search_group(
     queries: Tree,
     group: int,
     tree: Tree,
+    corners: Array | None,
     discs: Array | None,
     hint: int,
     follows: bool,
@@ -140,7 +160,9 @@ def _search_group(
             packet = leaf_points(queries.points, leaf)
             if may_improve(tree, discs, DEPTH, 0, Search(packet, box, bound, np.inf), None):
                 hint = closest_leaf(tree, box) if hint < 0 else hint
-                bound, hint, visited = _search_packet(tree, discs, packet, box, bound, hint, limits)
+                bound, hint, visited = _search_packet(
+                    queries, leaf, tree, corners, discs, hint, limits, bounds
+                )
                 store(bounds, LANES * leaf, bound)
                 visits += visited
         furthest = maximum(furthest, bound)
@@ -149,28 +171,40 @@ def _search_group(
 
 @inlined
 def _search_packet(
+    queries: Tree,
+    number: int,
     tree: Tree,
+    corners: Array | None,
     discs: Array | None,
-    packet: Packet,
-    box: Box,
-    bound: Lanes,
     hint: int,
     limits: Array,
+    bounds: Array,
 ) -> tuple[Lanes, int, int]:
     """Search outwards from the leaf `hint`, which becomes the last leaf that helped."""
+    packet, box = leaf_points(queries.points, number), child(queries.nodes, 0, number)
+    bound = load(bounds, LANES * number)
     walk, reach, visits = walk_from(hint), largest(bound), 0
     while reach > 0:
-        leaf, walk = next_leaf(tree, discs, walk, Search(packet, box, bound, reach), None)
+        search = Search(packet, box, bound, reach)
+        leaf, walk = next_leaf(tree, discs, walk, search, None)
         if leaf < 0:
             break
-        nearest, visits = bound, visits + 1
-        for lane in range(LANES):
-            point = leaf_point(tree.points, leaf, lane)
-            nearest = minimum(squared_distances(packet, point), nearest)
+        if corners is None:
+            nearest = _try_points(packet, bound, tree, leaf)
+        else:
+            nearest = try_faces(queries, number, search, tree, corners, leaf, bounds)
+        visits += 1
         if bits(nearest < bound):
             bound, hint = _snapped(nearest, limits), leaf
             reach = largest(bound)
     return bound, hint, visits
+
+
+@inlined
+def _try_points(packet: Packet, nearest: Lanes, tree: Tree, leaf: int) -> Lanes:
+    for lane in range(LANES):
+        nearest = minimum(squared_distances(packet, leaf_point(tree.points, leaf, lane)), nearest)
+    return nearest
 
 
 @inlined

@@ -29,6 +29,11 @@ _ALL_LANES = (1 << LANES) - 1
 USUAL_VISITS, SPARE_VISITS = 64, 1 << 15
 
 
+def bound_beyond(distance: float) -> float:
+    """A bound that every point within `distance` beats, however its square was rounded."""
+    return distance * distance * (1 + 1e-15) + 1e-300
+
+
 @inlined
 def walk_from(leaf: int) -> Walk:
     return 0, -1, leaf >> 4, leaf & 15, 1 << (leaf & 15)
