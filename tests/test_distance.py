@@ -164,7 +164,7 @@ def test_absurd_and_broken_meshes_are_refused(tmp_path):
     for corners, cause in (faces, "samples at a spacing"), (faces + 1, "beyond its 4"):
         writers.write_mesh(tmp_path / "a.ply", vertices, corners)
         with pytest.raises(InputError, match=cause):
-            evaluate_distance(tmp_path / "a.ply", np.eye(3))
+            evaluate_distance(tmp_path / "a.ply", np.eye(3), mesh="sample")
 
 
 def test_tanks_and_temples_against_the_current_folder(room, monkeypatch):

@@ -48,4 +48,10 @@ def command(as_json: bool, **arguments: Any) -> None:
     )
     normals = f", normal consistency {number(result.normal_consistency)}" * result.settings.normals
     print(f"\nChamfer {number(result.chamfer)} m, Hausdorff {number(result.hausdorff)} m{normals}")
+    if limit := result.settings.max_distance:
+        shares = (f"{percent(side.beyond)} % {name}" for name, side in sides.items())
+        print(f"Beyond {limit:g} m, and counted as that far: {', '.join(shares)}")
+    if signed := result.signed:
+        figures = (f"{s} {number(getattr(signed, s))} m" for s in ("mean", "median", "std"))
+        print(f"Signed: {', '.join(figures)}")
     print_cloud_notes(result)

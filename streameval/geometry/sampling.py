@@ -26,7 +26,15 @@ EVERYWHERE = np.repeat([-np.inf, np.inf], 3)
 
 def sampling_effort(triangles: Array, spacing: float, box: Array = EVERYWHERE) -> float:
     """About how many samples (n, 3, 3) triangles give, or how many lattice rows they cross."""
-    return _effort(triangles, spacing, box)
+    area, edges, furthest = _measure(triangles, box)
+    if furthest > _LARGEST_COORDINATE * spacing:
+        return math.inf
+    return max(area / (spacing * spacing), edges / (_ROWS_PER_SAMPLE * spacing))
+
+
+def surface_area(triangles: Array, box: Array = EVERYWHERE) -> float:
+    """Of the finite triangles. For one that sticks out of `box`, it may be more than is inside."""
+    return _measure(triangles, box)[0]
 
 
 def surface_samples(
@@ -44,20 +52,20 @@ def surface_samples(
 
 
 @kernel
-def _effort(triangles: Array, spacing: float, box: Array) -> float:
-    samples = rows = 0.0
+def _measure(triangles: Array, box: Array) -> tuple[float, float, float]:
+    """Within `box`: the area, the sides of the triangles' boxes, and how far out those lie."""
+    total = edges = furthest = 0.0
     for number in range(len(triangles)):
         corners = triangles[number]
         a, b, c = _sides(corners, box)
         if _is_finite(corners) and min(a, b, c) >= 0:
             x, y, z = _normal(corners)
             area = math.sqrt(x * x + y * y + z * z) / 2
-            samples += min(area, a * b + b * c + c * a) / (spacing * spacing)  # or its shadows
-            rows += (a + b + c) / (_ROWS_PER_SAMPLE * spacing)
+            total += min(area, a * b + b * c + c * a)  # or its shadows
+            edges += a + b + c
             for axis in range(3):
-                if abs(corners[0, axis]) > _LARGEST_COORDINATE * spacing:
-                    return np.inf
-    return max(samples, rows)
+                furthest = max(furthest, abs(corners[0, axis]))
+    return total, edges, furthest
 
 
 @kernel

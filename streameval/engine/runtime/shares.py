@@ -7,6 +7,7 @@ add up to 1 at most, so it does not matter which is asked for first.
 # What one side of a comparison keeps in all, of the whole arena.
 EQUAL_SIDE = 0.45  # when both sides are indexed
 INDEXED_SIDE, STREAMED_SIDE = 0.75, 0.18  # when one is only passed through the other's index
+STATIONS = 0.1  # beside two equal sides: each scan's own index, which tells who saw a point
 
 # Within a side's allowance, also of the whole arena. Its trees, which come last, get the rest.
 DECODED = 0.18  # slow formats, and a mesh's samples
@@ -19,6 +20,8 @@ VALUES = 0.15  # per point, for error clouds
 BORDERS = 0.1  # voxels that several tiles share
 DISTANCES = 1 - VALUES
 NORMALS = 0.5
+HEIGHTS = 0.3  # signed distances, beside the truth's normals and the values
+TRIANGLES = 0.5  # a mesh's corners, until they are tiled
 REGROUPED = 0.25  # each stack of depth maps whose frames are interleaved in its file
 
 # Visibility, together: the points, a mesh's triangles and edges, the counts, and those kept.

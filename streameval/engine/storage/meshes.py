@@ -1,6 +1,7 @@
-"""A mesh's surface as a source of points."""
+"""A mesh as a source of rows: its triangles, samples of its surface, or its faces' centres."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.runtime.session import Session
-from streameval.engine.runtime.workers import stop_if_cancelled
+from streameval.engine.runtime.workers import Outcome, stop_if_cancelled
 from streameval.engine.storage.placing import cast, moved
 from streameval.engine.storage.sources import Source, decoded, spans, surveyed
 from streameval.engine.storage.spool import Block, Spool
@@ -16,53 +17,98 @@ from streameval.engine.storage.spooled_rows import SpooledRows
 from streameval.errors import InputError
 from streameval.formats.clouds.cloud import Chunk, Cloud
 from streameval.geometry.crop import Volume
-from streameval.geometry.sampling import EVERYWHERE, sampling_effort, surface_samples
+from streameval.geometry.sampling import EVERYWHERE, sampling_effort, surface_area, surface_samples
 
 MOST_SAMPLES = 1_000_000_000
+# Samples that only ask for distances are a poll: the fewest know a share to about 0.1 %.
+_USUAL_SPACING, _FEWEST_ASKING, _MOST_ASKING = 0.005, 250_000, 10_000_000
+
+
+class Mesh:
+    """Its vertices are kept in `spool`, and its faces are streamed."""
+
+    def __init__(
+        self, session: Session, spool: Spool, cloud: Cloud, world_from_stored: Array
+    ) -> None:
+        self.name, self._cloud, self._session = cloud.name, cloud, session
+        self._world_from_stored = world_from_stored
+        chunks = cloud.chunks(session.plan.chunk_points)
+        self.vertices = decoded(session, spool, (partial(_as_floats, chunk) for chunk in chunks))
+
+    def each(self, task: Callable[[Array], Outcome]) -> list[Outcome]:
+        """Run a task on all batches of (n, 3, 3) float64 triangles in the world frame."""
+        return self._session.workers.each(lambda faces: task(self._corners(faces)), self._faces())
+
+    def _faces(self) -> Iterator[Array]:
+        size = self._session.plan.chunk_points
+        for faces in self._cloud.triangles(size):
+            yield from (faces[first:stop] for first, stop in spans(len(faces), size))
+
+    def _corners(self, faces: Array) -> Array:
+        if not 0 <= faces.min() <= faces.max() < len(self.vertices):
+            raise InputError(self.name, f"a face names a vertex beyond its {len(self.vertices):,}")
+        stored = self.vertices.take(faces.ravel())
+        return moved(stored, self._world_from_stored, np.float64).reshape(-1, 3, 3)
 
 
 def surface_source(
-    session: Session,
-    spool: Spool,
-    mesh: Cloud,
-    world_from_stored: Array,
-    spacing: float,
-    seed: int,
-    crop: Volume | None = None,
+    session: Session, spool: Spool, mesh: Mesh, spacing: float, seed: int, crop: Volume | None
 ) -> Source:
     """float64 samples in the world frame, about one per `spacing²`; none far outside `crop`."""
     box = _with_margin(crop.bounds, spacing) if crop else EVERYWHERE
-    size, workers = session.plan.chunk_points, session.workers
 
-    def batches() -> Iterator[Array]:
-        for corners in mesh.triangles(size):
-            yield from (corners[first:stop] for first, stop in spans(len(corners), size))
-
-    def triangles(corners: Array) -> Array:
-        if not 0 <= corners.min() <= corners.max() < len(vertices):
-            raise InputError(mesh.name, f"a face names a vertex beyond its {len(vertices):,}")
-        stored = vertices.take(corners.ravel())
-        return moved(stored, world_from_stored, np.float64).reshape(-1, 3, 3)
-
-    def sample(corners: Array) -> list[Block]:
+    def sample(triangles: Array) -> list[Block]:
         blocks = []
-        for points in surface_samples(triangles(corners), spacing, seed, size, box):
+        for points in surface_samples(triangles, spacing, seed, session.plan.chunk_points, box):
             stop_if_cancelled()
             blocks.append(spool.append(points))
         return blocks
 
-    with session.scope():
-        chunks = (partial(_as_floats, chunk) for chunk in mesh.chunks(size))
-        vertices = decoded(session, session.spool(), chunks)
-        effort = sum(workers.each(lambda c: sampling_effort(triangles(c), spacing, box), batches()))
-        if not effort <= MOST_SAMPLES:
-            raise InputError(
-                mesh.name,
-                f"would give about {effort:.2g} samples at a spacing of {spacing:g} m, and the "
-                f"limit is {MOST_SAMPLES:.0e}; check its units, or raise --sample-spacing",
-            )
-        samples = SpooledRows(spool, 3, chain(*workers.each(sample, batches())))
+    effort = sum(mesh.each(lambda triangles: sampling_effort(triangles, spacing, box)))
+    if not effort <= MOST_SAMPLES:
+        raise InputError(
+            mesh.name,
+            f"would give about {effort:.2g} samples at a spacing of {spacing:g} m, and the "
+            f"limit is {MOST_SAMPLES:.0e}; check its units, or raise --sample-spacing",
+        )
+    samples = SpooledRows(spool, 3, chain(*mesh.each(sample)))
     return surveyed(session, len(samples), samples.read)
+
+
+def asking_spacing(meshes: Sequence[Mesh], crop: Volume | None) -> float:
+    """The spacing for samples that only ask, from the area in and around `crop`.
+
+    It has two digits, so that neither rounding nor the order of the faces moves it.
+    """
+    area_of = partial(surface_area, box=crop.bounds if crop else EVERYWHERE)
+    area = sum(chain.from_iterable(mesh.each(area_of) for mesh in meshes))
+    if not 0 < area < math.inf:
+        return _USUAL_SPACING
+    count = min(max(area / _USUAL_SPACING**2, _FEWEST_ASKING), _MOST_ASKING)
+    return float(f"{math.sqrt(area / count):.2g}")
+
+
+def centroid_source(session: Session, spool: Spool, cloud: Cloud) -> Source:
+    """A mesh's vertices and then its triangles' centres, in its stored coordinates."""
+    with session.scope():
+        mesh = Mesh(session, session.spool(), cloud, np.eye(4))
+        blocks = [
+            spool.append(cast(mesh.vertices.read(*span), np.float64))
+            for span in spans(len(mesh.vertices), session.plan.chunk_points)
+        ]
+        blocks += mesh.each(lambda triangles: spool.append(_centres(triangles)))
+    points = SpooledRows(spool, 3, blocks, np.float64)
+    return surveyed(session, len(points), points.read)
+
+
+def triangle_blocks(mesh: Mesh, spool: Spool) -> list[Block]:
+    """Rows of three corners."""
+    return mesh.each(lambda triangles: spool.append(triangles.reshape(-1, 9)))
+
+
+def _centres(triangles: Array) -> Array:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (triangles[:, 0] + triangles[:, 1] + triangles[:, 2]) / 3
 
 
 def _with_margin(box: Array, spacing: float) -> Array:

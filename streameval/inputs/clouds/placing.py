@@ -11,7 +11,7 @@ from streameval.aliases import Array
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.arena import Storage
-from streameval.engine.storage.meshes import surface_source
+from streameval.engine.storage.meshes import Mesh, asking_spacing, centroid_source, surface_source
 from streameval.engine.storage.placing import moved
 from streameval.engine.storage.sources import Source, cloud_source
 from streameval.formats.clouds.cloud import ArrayCloud, Georeference
@@ -64,23 +64,22 @@ def place(
 ) -> Side:
     """Survey a side, decoding slow formats, and sampling meshes if `settings` say so."""
     crop, parts = _crop_volume(settings), _parts(opened)
-    is_sampled = settings.mesh == "sample" and any(part.cloud.faces for part in parts)
-    spacing = settings.sample_spacing if is_sampled else None
-    spool = storage.spool(share=shares.DECODED)
-    stored, matrices = [], []
-    for part in parts:
-        matrix = _world_from_stored(part, alignment)
-        if spacing and part.cloud.faces:
-            source = surface_source(
-                session, spool, part.cloud, matrix, spacing, settings.seed, crop
-            )
-            matrix = np.eye(4)
-        else:
-            source = cloud_source(session, spool, part.cloud)
-        stored.append(source)
-        matrices.append(matrix)
+    matrices = [world_from_part(part, alignment) for part in parts]
+    spool, spacing, stored = storage.spool(share=shares.DECODED), None, {}
+    meshes = [number for number, part in enumerate(parts) if part.cloud.faces]
+    if meshes and settings.mesh in ("sample", "surface"):
+        with session.scope():
+            vertices = session.spool()
+            read = [Mesh(session, vertices, parts[n].cloud, matrices[n]) for n in meshes]
+            spacing = settings.sample_spacing or asking_spacing(read, crop)
+            for number, mesh in zip(meshes, read, strict=True):
+                stored[number] = surface_source(session, spool, mesh, spacing, settings.seed, crop)
+                matrices[number] = np.eye(4)
+    elif settings.mesh == "centroids":
+        stored = {n: centroid_source(session, spool, parts[n].cloud) for n in meshes}
+    sources = [stored.get(n) or cloud_source(session, spool, p.cloud) for n, p in enumerate(parts)]
     spool.trim()
-    return Side(opened, storage, stored, matrices, crop, spacing, alignment)
+    return Side(opened, storage, sources, matrices, crop, spacing, alignment)
 
 
 def realigned(session: Session, side: Side, alignment: Alignment, settings: CloudSettings) -> Side:
@@ -88,7 +87,7 @@ def realigned(session: Session, side: Side, alignment: Alignment, settings: Clou
     if side.sample_spacing:
         side.storage.clear()
         return place(session, side.storage, side.opened, settings, alignment)
-    matrices = [_world_from_stored(part, alignment) for part in _parts(side.opened)]
+    matrices = [world_from_part(part, alignment) for part in _parts(side.opened)]
     return replace(side, world_from_stored=matrices, alignment=alignment)
 
 
@@ -97,7 +96,7 @@ def _parts(opened: OpenedSide) -> list[Part]:
     return opened.parts or [Part(ArrayCloud("", np.empty((0, 3))), Georeference())]
 
 
-def _world_from_stored(part: Part, alignment: Alignment | None) -> Array:
+def world_from_part(part: Part, alignment: Alignment | None) -> Array:
     if alignment is None:
         return part.world_from_stored
     return np.array(alignment.matrix) @ part.world_from_stored

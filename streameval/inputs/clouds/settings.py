@@ -67,7 +67,8 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
         about("Score only inside x0,y0,z0,x1,y1,z1.", listed=True, per_scene=True),
     ] = None
     mesh: Annotated[
-        Literal["sample", "vertices"] | None, about("How a mesh becomes points. [default: sample]")
+        Literal["surface", "sample", "vertices", "centroids"] | None,
+        about("How a mesh is scored. [default: surface for plain distances; see the manual]"),
     ] = None
     sample_spacing: Annotated[
         Spacing | None, about("Metres between a mesh's samples. [default: see the manual]")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streameval.aliases import Data, FilePath
+from streameval.aliases import Array, Data, FilePath
 from streameval.calls import takes
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.budget import Memory
@@ -29,9 +29,11 @@ from streameval.inputs.clouds.reference_systems import check_systems
 from streameval.pictures.error_clouds import FieldFile
 from streameval.pictures.top_view import top_view
 from streameval.protocols.distance.measure import SEARCH_WORK, BothWays, Distances, Measure
+from streameval.protocols.distance.per_point import Target
 from streameval.protocols.distance.recipes import RECIPES
 from streameval.protocols.distance.result import DistanceResult
 from streameval.protocols.distance.settings import DistanceSettings
+from streameval.protocols.distance.signed import signed_distances
 from streameval.protocols.distance.steps import Prepared, Steps
 from streameval.results import Progress, harmonic_mean, headline
 
@@ -42,8 +44,8 @@ class DistanceCall(DistanceSettings, frozen=True):
     memory: Memory = None
     threads: int | None = None
     scratch: FilePath | None = None
-    reconstruction_distances: FilePath | None = None
-    truth_distances: FilePath | None = None
+    reconstruction_distances: FilePath | Array | None = None
+    truth_distances: FilePath | Array | None = None
     preview: bool = False
     progress: Progress | None = None
 
@@ -53,7 +55,8 @@ def evaluate_distance(call: DistanceCall, settings: DistanceSettings) -> Distanc
     """Measure exact float64 distances between two clouds or meshes, in both directions.
 
     Each input is a file, (n, 3) points, or a list of `(points, world_from_scan)`.
-    `*_distances` is a PLY, LAS or LAZ file that gets each point's distance.
+    `*_distances` is a PLY, LAS or LAZ file that gets each point's distance, or an array that
+    is filled with them in input order, with NaN for the points that are not scored.
     `memory` limits what this call adds to the process.
     """
     recipe = RECIPES[settings.protocol]
@@ -66,17 +69,17 @@ def evaluate_distance(call: DistanceCall, settings: DistanceSettings) -> Distanc
         opened_truth = open_side("truth", layout, settings)
         plan = plan_reading([opened, opened_truth], call.memory, call.threads, call.scratch)
         session = stack.enter_context(Session(plan, call.progress))
-        files = _distance_files(call, outputs, opened_truth.georeference)
+        targets = _targets(call, outputs, opened_truth.georeference)
         check_systems(opened, opened_truth, settings)
 
         def steps(role: Role) -> Steps:
             storage = stack.enter_context(session.storage(shares.EQUAL_SIDE))
-            return Steps(session, storage, settings, ordered=role in files)
+            return Steps(session, storage, settings, ordered=role in targets)
 
         truth = recipe.prepare_truth(steps("truth"), opened_truth)
         require_points(truth.side, truth.forest.count)
         reconstruction = recipe.prepare_reconstruction(steps("reconstruction"), opened, truth)
-        fields = _score(session, reconstruction, truth, settings, files, call.preview)
+        fields = _score(session, reconstruction, truth, settings, targets, call.preview)
 
     return DistanceResult(**fields, settings=settings, resources=session.resources()).announced()
 
@@ -86,18 +89,20 @@ def files_read(reconstruction: Any, truth: Any, settings: DistanceSettings) -> l
     return input_files(reconstruction, recipe.layout(truth), recipe.for_scene(settings, truth))
 
 
-def _distance_files(
+def _targets(
     call: DistanceCall, outputs: Outputs, georeference: Georeference
-) -> dict[Role, FieldFile]:
-    paths: dict[Role, FilePath | None] = {
+) -> dict[Role, Target]:
+    given: dict[Role, FilePath | Array | None] = {
         "reconstruction": call.reconstruction_distances,
         "truth": call.truth_distances,
     }
-    return {
-        role: FieldFile(outputs, path, georeference, "distance")
-        for role, path in paths.items()
-        if path
-    }
+    targets: dict[Role, Target] = {}
+    for role, target in given.items():
+        if isinstance(target, np.ndarray):
+            targets[role] = target
+        elif target:
+            targets[role] = FieldFile(outputs, target, georeference, "distance")
+    return targets
 
 
 def _score(
@@ -105,7 +110,7 @@ def _score(
     reconstruction: Prepared,
     truth: Prepared,
     settings: DistanceSettings,
-    files: dict[Role, FieldFile],
+    targets: dict[Role, Target],
     preview: bool,
 ) -> dict[str, Any]:
     """The fields of the result that come from the points."""
@@ -116,11 +121,17 @@ def _score(
     counts = reconstruction.count, truth.count
     view = top_view(session, truth.forest.tiling.sources, counts, tolerances) if preview else None
 
-    measure = Measure(session, tolerances, files, view)
+    signed_target = targets.pop("reconstruction", None) if settings.signed else None
+    measure = Measure(session, tolerances, targets, view, settings.max_distance)
     distances = recipe.measure(measure, reconstruction, truth)
     if settings.normals and reconstruction.forest.count:
         distances = _with_normals(session, reconstruction.forest, truth.forest, distances)
     scores = _scores(*distances)
+    if settings.signed:
+        reach = settings.max_distance or np.inf
+        found = signed_distances(session, reconstruction.forest, truth, reach, signed_target)
+        scores["signed"], warnings = found
+        measure.warnings.extend(warnings)
 
     fscore = scores["fscore"][headline(tolerances)]
     check_columns(session, reconstruction.side, truth.side, settings, fscore)

@@ -6,19 +6,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streameval.aliases import Array
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
-from streameval.engine.search.nearest import nearest_distances
 from streameval.engine.statistics.selection import quantiles
 from streameval.engine.statistics.sums import exact_sum, rounded_mean
 from streameval.engine.storage.spool import Block, Spool
-from streameval.engine.storage.tiles import PointValues
 from streameval.inputs.clouds.opening import Role
-from streameval.inputs.clouds.placing import ZERO
-from streameval.pictures.error_clouds import FieldFile, write_points
 from streameval.pictures.top_view import TopView
+from streameval.protocols.distance.per_point import PerPoint, Target
 from streameval.protocols.distance.steps import Mask, Prepared
 from streameval.results import Record
 
@@ -39,6 +37,7 @@ class Distances(Record, frozen=True, kw_only=True):
     max: float | None = None
     normal_consistency: float | None = None
     discarded: int = 0  # of `points`: too far to be in any statistic, or within any tolerance
+    beyond: float | None = None  # the share past the maximum distance, which count as that far
 
 
 BothWays = tuple[Distances, Distances]
@@ -46,6 +45,7 @@ BothWays = tuple[Distances, Distances]
 
 class _TileDistances(NamedTuple):
     asked: int
+    beyond: int
     block: Block  # those that were not discarded
     total: int  # exact, as is the next
     squares: int
@@ -57,8 +57,9 @@ class _TileDistances(NamedTuple):
 class Measure:
     session: Session
     tolerances: tuple[float, ...]
-    files: dict[Role, FieldFile]  # that get each point's distance
+    targets: dict[Role, Target]  # that get each point's distance
     view: TopView | None
+    max_distance: float | None = None
     warnings: list[str] = field(default_factory=list)
 
     def __call__(
@@ -72,51 +73,61 @@ class Measure:
     ) -> Distances:
         """From each point of `asking`, or each that `asks`, to the nearest of `answering`.
 
-        Distances of `discard_from` or more are left out of the statistics. With `strict`, one
-        that equals a tolerance is not within it.
+        Distances of `discard_from` or more are left out of the statistics. Those past
+        `max_distance` are not searched for, and count as that far, so that no score gains by them.
+        With `strict`, a distance that equals a tolerance is not within it.
         """
         session, role, forest = self.session, asking.side.opened.role, asking.forest
         limits = np.nextafter(self.tolerances, -1) if strict else np.array(self.tolerances)
-        file = self.files.get(role)
+        target, max_distance = self.targets.get(role), self.max_distance
+        reach = math.inf if max_distance is None else max_distance
 
         def measure(number: int) -> _TileDistances:
             tree = forest.tree(number)
-            distances = nearest_distances(tree, answering.forest)
+            distances = answering.distances(tree, reach)
             if asks:
                 distances[~asks(tree.rows())] = np.nan
-            if values:
-                values.set(forest.tiles[number], forest.order(number), distances)
+            per_point.set(number, distances)
             if self.view:
                 passed = distances <= limits[self.view.tolerance]
                 self.view.add(role, tree.rows(), (1 + passed) * ~np.isnan(distances))
             asked = distances[~np.isnan(distances)] if asks else distances
-            return _kept(spool, asked, limits, discard_from)
+            return _kept(spool, asked, limits, discard_from, reach)
 
         with session.scope():
             with session.phase("distances"):
-                values = PointValues(session, forest.tiling, np.float32) if file else None
-                spool = session.spool(share=shares.DISTANCES if file else 1)
+                per_point = PerPoint(session, forest, target)
+                spool = session.spool(share=1 if target is None else shares.DISTANCES)
                 tiles = session.each(measure, range(len(forest)), SEARCH_WORK * forest.count)
-            if file and values:
-                with session.phase("writing"):
-                    self.warnings.extend(write_points(session, values, ZERO, [file]))
+            self.warnings.extend(per_point.deliver())
             asked = sum(tile.asked for tile in tiles)
             count = sum(tile.block.shape[0] for tile in tiles)
-            if not count or not answering.forest.count:
-                return Distances(points=asked, within=(0,) * len(limits), discarded=asked - count)
-            with session.phase("percentiles"):
-                return _summary(session, spool, tiles, asked, count)
+            if count and (answering.forest.count or max_distance is not None):
+                with session.phase("percentiles"):
+                    found = _summary(session, spool, tiles, asked, count)
+            else:
+                found = Distances(points=asked, within=(0,) * len(limits), discarded=asked - count)
+        if max_distance is None or not asked:
+            return found
+        return replace(found, beyond=sum(tile.beyond for tile in tiles) / asked)
 
 
-def _kept(spool: Spool, asked: Array, limits: Array, discard_from: float | None) -> _TileDistances:
+def _kept(
+    spool: Spool, asked: Array, limits: Array, discard_from: float | None, max_distance: float
+) -> _TileDistances:
     distances = asked if discard_from is None else asked[asked < discard_from]
+    within = [int(np.count_nonzero(distances <= limit)) for limit in limits]
+    beyond = int(np.count_nonzero(distances > max_distance))
+    if beyond:
+        distances = np.minimum(distances, max_distance)
     return _TileDistances(
         asked=len(asked),
+        beyond=beyond,
         block=spool.append(distances),
         total=exact_sum(distances),
         squares=exact_sum(np.square(distances)),
         largest=distances.max(initial=0),
-        within=[int(np.count_nonzero(distances <= limit)) for limit in limits],
+        within=within,
     )
 
 

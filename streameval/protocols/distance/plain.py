@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
+from streameval.errors import UsageError
 from streameval.inputs.clouds.settings import ETH3D_TOLERANCES
 from streameval.protocols.distance.recipe import Recipe
 
@@ -16,12 +18,20 @@ if TYPE_CHECKING:
 
 
 class Plain(Recipe):
+    options = ("max_distance", "signed")
+
     def defaults(self, settings: DistanceSettings) -> DistanceSettings:
-        tolerances = settings.tolerances or ETH3D_TOLERANCES
+        limit = settings.max_distance or math.inf
+        usual = tuple(tolerance for tolerance in ETH3D_TOLERANCES if tolerance <= limit)
+        tolerances = settings.tolerances or usual or (limit,)
+        if max(tolerances) > limit:
+            raise UsageError(f"the tolerance {max(tolerances):g} is past max_distance, {limit:g}")
+        settings = settings.with_defaults(tolerances=tolerances, mesh="surface")
+        if settings.mesh != "sample":
+            return settings
+        # Samples that answer must be finer than what is asked of them.
         finest = min(filter(None, tolerances), default=ETH3D_TOLERANCES[0])
-        return settings.with_defaults(
-            tolerances=tolerances, mesh="sample", sample_spacing=finest / 2
-        )
+        return settings.with_defaults(sample_spacing=finest / 2)
 
     def layout(self, truth: Any) -> Layout:
         from streameval.inputs.clouds.layouts import eth3d_layout

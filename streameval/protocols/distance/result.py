@@ -7,6 +7,7 @@ from streameval.protocols.distance.measure import Distances
 from streameval.protocols.distance.recipe import Recipe
 from streameval.protocols.distance.recipes import RECIPES
 from streameval.protocols.distance.settings import DistanceSettings
+from streameval.protocols.distance.signed import Signed
 from streameval.results import Result, Scores
 
 
@@ -22,6 +23,7 @@ class DistanceResult(Result, frozen=True, kw_only=True, tag="distance"):
     chamfer: float | None  # the mean of the two means
     hausdorff: float | None
     normal_consistency: float | None
+    signed: Signed | None = None
     reconstruction: CloudSummary
     truth: CloudSummary
     alignment: Alignment | None

@@ -20,11 +20,15 @@ class DistanceSettings(CloudSettings, frozen=True, kw_only=True):
         about("Tanks and Temples' threshold. [default: by the truth's name]", per_scene=True),
     ] = None
     normals: Annotated[bool, about("Also measure normal consistency.")] = False
+    signed: Annotated[bool, about("Also measure the height above the truth's surface.")] = False
+    max_distance: Annotated[
+        Spacing | None, about("Search no further, and report the share of points beyond.")
+    ] = None
 
     def completed(self) -> "DistanceSettings":
         recipe = RECIPES[self.protocol]
         for name, other in RECIPES.items():
             for option in other.options:
-                if option not in recipe.options and getattr(self, option) is not None:
+                if option not in recipe.options and getattr(self, option) not in (None, False):
                     raise UsageError(f"{option} belongs to the protocol {name}")
         return recipe.defaults(super().completed())

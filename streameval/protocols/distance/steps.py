@@ -7,7 +7,10 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.runtime.session import Session
+from streameval.engine.search.faces import Faces
 from streameval.engine.search.forest import Forest
+from streameval.engine.search.nearest import nearest_distances
+from streameval.engine.search.tree import Tree
 from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.sources import Source, count_finite
 from streameval.engine.voxels.thinning import voxel_means
@@ -16,6 +19,7 @@ from streameval.inputs.clouds.diagnosis import Scored
 from streameval.inputs.clouds.opening import OpenedSide
 from streameval.inputs.clouds.placing import Side, place
 from streameval.protocols.distance.settings import DistanceSettings
+from streameval.protocols.distance.surfaces import faces_of
 
 # For (n, 3) points, which of them are chosen. It is called on any thread, and may meet NaN.
 Mask = Callable[[Array], Array]
@@ -39,6 +43,12 @@ class Prepared:
     forest: Forest
     count: int  # before any thinning
     is_cut: bool
+    faces: Faces | None = None  # that answer in place of the forest's points
+
+    def distances(self, queries: Tree, max_distance: float) -> Array:
+        if self.faces is None:
+            return nearest_distances(queries, self.forest, max_distance)
+        return self.faces.distances(queries, max_distance)
 
     @property
     def scored(self) -> Scored:
@@ -91,4 +101,7 @@ class Steps:
     def index(self, points: Points) -> Prepared:
         with self.session.phase("indexing"):
             forest = Forest(self.session, self.storage, points.sources, self.ordered)
-        return Prepared(points.side, forest, points.unthinned or forest.count, points.is_cut)
+            is_surface = self.settings.mesh == "surface" and points.side.sample_spacing
+            faces = faces_of(self.session, points.side) if is_surface and forest.count else None
+        count = points.unthinned or forest.count
+        return Prepared(points.side, forest, count, points.is_cut, faces)

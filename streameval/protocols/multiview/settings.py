@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from msgspec import Meta
 
+from streameval.errors import UsageError
 from streameval.inputs.clouds.settings import ETH3D_TOLERANCES, CloudSettings, Spacing
 from streameval.inputs.options import NonNegative
 from streameval.settings import about
@@ -17,6 +18,8 @@ class MultiviewSettings(CloudSettings, frozen=True, kw_only=True):
     ] = 0.011
 
     def completed(self) -> Self:
+        if self.mesh == "surface":
+            raise UsageError("multiview scores points; mesh is sample, vertices or centroids")
         settings = super().completed()
         return settings.with_defaults(
             tolerances=ETH3D_TOLERANCES, mesh="sample", sample_spacing=self.voxel_size / 2
