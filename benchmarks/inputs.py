@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import shapes
-from streameval.datasets.eth3d import SPLITS
+from streameval.datasets.splits import SPLITS
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
 from streameval.formats.maps.pfm import pfm_bytes
 from tests import writers

@@ -19,12 +19,13 @@ import pytest
 from PIL import Image
 
 from streameval import InputError, evaluate_multiview, run_batch
-from streameval.datasets.eth3d import SPLITS
+from streameval.datasets.splits import SPLITS
 from streameval.datasets.synthetic import LAYOUTS, Site, write_cloud, write_scans
 from streameval.formats.poses.trajectory import SENSOR_FROM_CAMERA
-from streameval.report import result_files, rules
+from streameval.report import paths, result_files
+from streameval.report.benchmarks import Report
 from streameval.report.leaderboard import Leaderboard
-from streameval.report.tables import as_csv
+from streameval.report.records import as_csv
 from tests import test_slam, test_twoview, writers
 from tests.conftest import assert_refused, run, run_json
 from tests.test_pose import as_matrices
@@ -52,7 +53,7 @@ def benchmark_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("batch")
     write_scenes(folder, SCENES, "dslr")
     batch = run_batch(shutil.copy(CONFIGS / "eth3d-high-res.toml", folder / "batch.toml"))
-    return folder, as_csv(Leaderboard.read(batch.results))
+    return folder, as_csv(Report.read(batch.results))
 
 
 @pytest.fixture
@@ -64,7 +65,7 @@ def config(benchmark_folder, tmp_path):
 
 
 def table(config):
-    return as_csv(Leaderboard.read(config.with_name("results")))
+    return as_csv(Report.read(config.with_name("results")))
 
 
 def scored(batch):
@@ -195,11 +196,11 @@ def test_what_a_worker_prints_as_it_starts_is_no_result(config, monkeypatch):
 
 def test_names_and_paths_suit_windows(monkeypatch):
     monkeypatch.setattr(result_files, "os", SimpleNamespace(name="nt"))
-    monkeypatch.setattr(rules, "os", SimpleNamespace(path=ntpath))
+    monkeypatch.setattr(paths, "os", SimpleNamespace(path=ntpath))
     names = ["aux", "NUL.v2", "com1", "console", 'a:b*?"<>|', "end. "]
     expected = ["%61ux", "%4EUL.v2", "%63om1", "console", "a%3Ab%2A%3F%22%3C%3E%7C", "end.%20"]
     assert list(map(result_files.file_name, names)) == expected
-    assert rules.relative_path("D:/data/a.ply", "C:/work") == "D:/data/a.ply"
+    assert paths.relative_path("D:/data/a.ply", "C:/work") == "D:/data/a.ply"
 
 
 def test_foreign_files_are_never_replaced(config):

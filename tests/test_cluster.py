@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from streameval import InputError, run_batch
-from streameval.batch.config import Cluster
+from streameval.batch.tables import Cluster
 from tests.test_batch import running, wait_until
 
 pytest.importorskip("dask_jobqueue")

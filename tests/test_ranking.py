@@ -14,8 +14,13 @@ from streameval import InputError, run_batch
 from streameval.batch import local
 from streameval.batch.jobs import run_job
 from streameval.report import tables
+from streameval.report.benchmarks import Report
+from streameval.report.choice import Choice
+from streameval.report.latex import as_latex
+from streameval.report.layouts import scene_table
 from streameval.report.leaderboard import Leaderboard
 from streameval.report.page import as_html
+from streameval.report.records import as_csv
 from tests.conftest import run
 from tests.writers import trajectory_pair
 
@@ -55,7 +60,8 @@ def score(tmp_path):
 
 
 def main_table(board):
-    return tables.score_table(board, board.metrics[0], board.key(board.metrics[0]))
+    choice = Choice(methods_in_rows=False, differences=True)
+    return scene_table(board, choice.scores(board)[0], choice)
 
 
 def bold(board):
@@ -64,8 +70,9 @@ def bold(board):
 
 def every_table(board):
     table = main_table(board)
-    texts = [write(table) for write in (tables.as_text, tables.as_markdown, tables.as_latex)]
-    texts += [tables.as_csv(board), html.unescape(as_html(board))]
+    texts = [write(table) for write in (tables.as_text, tables.as_markdown)]
+    report = Report([board], {})
+    texts += [as_latex([table]), as_csv(report), html.unescape(as_html(report))]
     return [text.replace(r"\dag{}", "†").replace("\\", "") for text in texts]
 
 

@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from streameval.batch.config import Cluster
 from streameval.batch.jobs import Job, run_job
 from streameval.batch.queues import SAFE_SHARE, queued_workers
+from streameval.batch.tables import Cluster
 from streameval.engine.runtime.limits import memory_budget, parse_size
 from streameval.errors import InputError, blaming, needing
 from streameval.report.result_files import JobFile
@@ -59,7 +59,7 @@ class _Dispatch:
         self.running: dict[str, tuple[Job, Any]] = {}
         self._client, self._arguments = client, arguments
         self._veterans = set[str]()  # workers that have finished a job
-        self._deaths = Counter[tuple[str, str]]()
+        self._deaths = Counter[tuple[str, str, str]]()
         self._news = threading.Event()
         self._demand: Any = None
 
@@ -98,8 +98,8 @@ class _Dispatch:
 
     def _may_try_again(self, job: Job, lost_worker: str) -> bool:
         """A worker that had done other jobs may just have reached its walltime."""
-        self._deaths[job.method, job.scene] += lost_worker not in self._veterans
-        return self._deaths[job.method, job.scene] < _TRIES
+        self._deaths[job.key] += lost_worker not in self._veterans
+        return self._deaths[job.key] < _TRIES
 
     def _fetched(self, job: Job, future: Any) -> JobFile | None:
         """None if its worker is lost. Without a time limit, Dask would wait for it to return."""

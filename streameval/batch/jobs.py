@@ -3,45 +3,59 @@
 import hashlib
 import logging
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from streameval.batch.config import Config
+from streameval.batch.benchmark import Benchmark
+from streameval.batch.config import Config, blaming_config, problem_list
 from streameval.engine.runtime.budget import WholeProcess
-from streameval.engine.runtime.limits import parse_size
-from streameval.errors import InputError, StreamevalError, UsageError
-from streameval.formats.files import read_text
+from streameval.errors import InputError, StreamevalError
 from streameval.protocols.registry import protocol_named
-from streameval.report.result_files import Cost, JobFile
-from streameval.report.rules import file_identities, relative_path
+from streameval.report.paths import Shortener, relative_path
+from streameval.report.result_files import JobFile
+from streameval.report.rules import file_identities
 from streameval.version import __version__
 
-_SECONDS = r"(\d+(?:\.\d*|,\d{1,2}|,\d{4,})?(?:e[+-]?\d\d?)?)"  # 1,234 could be either
 _Stamp = tuple[str, int, int]  # a file's path, size and modification time
 
 
 @dataclass(frozen=True)
 class Job:
-    protocol: str
+    benchmark: str
     method: str
     scene: str
-    inputs: list[str]  # the thing scored, and the truth
-    other_inputs: dict[str, str]
+    protocol: str
+    inputs: dict[str, str]  # by role: `output`, `truth`, and the protocol's others
     options: dict[str, Any]
+    files: list[str]  # all that it reads
     fingerprint: str  # of all that affects the score
     input_bytes: int
     folder: str  # the config's
 
-    def failed(self, cause: str) -> JobFile:
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.benchmark, self.method, self.scene
+
+    def file(self, **outcome: Any) -> JobFile:
         return JobFile(
-            method=self.method, scene=self.scene, fingerprint=self.fingerprint, error=cause
+            benchmark=self.benchmark,
+            method=self.method,
+            scene=self.scene,
+            fingerprint=self.fingerprint,
+            **outcome,
         )
+
+    def failed(self, cause: str) -> JobFile:
+        return self.file(error=self.shortener()(cause))
+
+    def shortener(self) -> Shortener:
+        """Results go to co-authors and reviewers, who are not to learn the user's folders."""
+        folders = {os.path.dirname(path) for path in [*self.inputs.values(), *self.files]}
+        return Shortener(self.folder, folders)
 
 
 def plan_jobs(config: Config) -> list[Job]:
@@ -50,107 +64,82 @@ def plan_jobs(config: Config) -> list[Job]:
 
     @cache
     def stamp(path: str) -> _Stamp:
+        # Relative, so that results survive when the whole folder moves.
+        relative = relative_path(path, config.folder)
         try:
             status = os.stat(path)
         except OSError:
-            missing[path] = None
-            return path, 0, 0
-        # Relative, so that results survive when the whole folder moves.
-        return relative_path(path, str(config.path.parent)), status.st_size, status.st_mtime_ns
+            missing[relative] = None
+            return relative, 0, 0
+        return relative, status.st_size, status.st_mtime_ns
 
-    for method, scene in pairs_of(config):
-        try:
-            jobs.append(_job(config, method, scene, stamp))
-        except UsageError as error:
-            raise InputError(config.path, f"{method} on {scene}: {error}") from error
+    for benchmark in config.benchmarks:
+        for method, scene in benchmark.pairs:
+            with blaming_config(config.path, job_name(benchmark.name, method, scene)):
+                jobs.append(_job(benchmark, method, scene, stamp))
     if missing:
         raise InputError(config.path, problem_list("files are missing", list(missing)))
     return jobs
 
 
-def _job(config: Config, method: str, scene: str, stamp: Callable[[str], _Stamp]) -> Job:
-    protocol, options = config.protocol_name, config.options(method, scene)
-    inputs = list(map(str, config.inputs(method, scene)))
-    others = {name: str(path) for name, path in config.other_inputs(method, scene).items()}
-    settings = config.protocol.settings.resolve(options)
-    stamps = [stamp(path) for path in _files_read(config, inputs, others, settings)]
+def job_name(benchmark: str, method: str, scene: str) -> str:
+    return f"{benchmark}: " * bool(benchmark) + f"{method} on {scene}"
+
+
+def _job(benchmark: Benchmark, method: str, scene: str, stamp: Callable[[str], _Stamp]) -> Job:
+    options = benchmark.options(method, scene)
+    inputs = {role: str(path) for role, path in benchmark.inputs(method, scene).items()}
+    settings = benchmark.protocol.settings.resolve(options)
+    try:
+        files = _called(benchmark.protocol.files_read, inputs, settings)
+    except InputError:  # if that is not for a missing file, the job will fail and say why
+        files = [*inputs.values(), *settings.files()]
+    stamps = list(map(stamp, files))
     paths = settings.paths_among(msgspec.structs.asdict(settings))
     relative = {name: stamp(path)[0] for name, path in paths.items()}
-    identity = [__version__, protocol, settings.changed(**relative), ascii(stamps)]
-    fingerprint = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
-    size, folder = sum(size for _, size, _ in stamps), str(config.path.absolute().parent)
-    return Job(protocol, method, scene, inputs, others, options, fingerprint, size, folder)
-
-
-def pairs_of(config: Config) -> list[tuple[str, str]]:
-    methods = config.methods.items()
-    return [(name, s) for name, method in methods for s in config.scenes if s not in method.without]
-
-
-def problem_list(heading: str, lines: list[str]) -> str:
-    return f"{heading} ({len(lines)}):" + "".join(f"\n  {line}" for line in lines)
-
-
-def _files_read(
-    config: Config, inputs: list[str], others: dict[str, str], settings: Any
-) -> list[str]:
-    try:
-        return config.protocol.files_read(*inputs, settings, **others)
-    except InputError:  # if that is not for a missing file, the job will fail and say why
-        return [*inputs, *others.values(), *settings.files()]
+    identity = [__version__, benchmark.protocol_name, settings.changed(**relative), ascii(stamps)]
+    return Job(
+        benchmark=benchmark.name,
+        method=method,
+        scene=scene,
+        protocol=benchmark.protocol_name,
+        inputs=inputs,
+        options=options,
+        files=files,
+        fingerprint=hashlib.sha256(msgspec.json.encode(identity)).hexdigest(),
+        input_bytes=sum(size for _, size, _ in stamps),
+        folder=str(benchmark.folder),
+    )
 
 
 def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile:
     """Runs in a worker, which `memory` covers whole."""
     protocol = protocol_named(job.protocol)
     limits = {"memory": WholeProcess(memory), "threads": threads, "scratch": scratch}
+    options = job.options | (limits if protocol.streams else {})
     logging.getLogger("streameval").disabled = True  # the run reports each result's warnings
     try:
-        result = protocol.evaluate(
-            *job.inputs,
-            **job.other_inputs,
-            preview=True,
-            **job.options,
-            **(limits if protocol.streams else {}),
-        )
-        encoded = msgspec.Raw(result.to_json().encode())
+        result = _called(protocol.evaluate, job.inputs, preview=True, **options)
         identities = file_identities(protocol, result, job.folder)
+        shortened = _shortened(msgspec.json.decode(result.to_json()), job.shortener())
     except StreamevalError as error:
         return job.failed(str(error))
     except Exception as error:  # one job's fault must not end the others
         return job.failed(f"{type(error).__name__}: {error}")
-    return JobFile(
-        method=job.method,
-        scene=job.scene,
-        fingerprint=job.fingerprint,
-        identities=identities,
-        result=encoded,
-    )
+    return job.file(identities=identities, result=msgspec.Raw(msgspec.json.encode(shortened)))
 
 
-def runtime_file(config: Config, method: str, scene: str) -> Path:
-    """The method's own `runtime`, or the first of the protocol's places that has a file."""
-    stated = config.methods[method]
-    if stated.runtime:
-        return config.located(stated.runtime, method=method, scene=scene)
-    estimate = config.located(stated.path, method=method, scene=scene)
-    names = [
-        n.format(stem=estimate.stem, name=estimate.name) for n in config.protocol.runtime_files
-    ]
-    places = [estimate.parent / name for name in names if name.lower() != estimate.name.lower()]
-    return next((place for place in places if place.is_file()), places[0])
+def _called(
+    function: Callable[..., Any], inputs: dict[str, str], /, *more: Any, **options: Any
+) -> Any:
+    others = dict(inputs)
+    return function(others.pop("output"), others.pop("truth"), *more, **others, **options)
 
 
-def stated_cost(path: Path) -> Cost:
-    """From `runtime <seconds>`, or the bare number, and perhaps `memory <size>`."""
-    if not path.is_file():
-        return Cost()
-    text = read_text(path).lower()
-    seconds = re.search(rf"^\s*(?:runtime[\s:=]*)?{_SECONDS}\s*(s|sec|seconds)?\s*$", text, re.M)
-    memory = re.search(r"^\s*memory[\s:=]*(.+)$", text, re.M)
-    if seconds is None:
-        raise InputError(path, "is not a runtime file: expected a line `runtime <seconds>`")
-    try:
-        return Cost(float(seconds[1].replace(",", ".")), parse_size(memory[1]) if memory else None)
-    except UsageError as error:
-        raise InputError(path, str(error)) from error
+def _shortened(value: Any, shorten: Shortener) -> Any:
+    """Every text of a result, except its picture's encoded bytes."""
+    if isinstance(value, dict):
+        return {k: v if k == "preview" else _shortened(v, shorten) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_shortened(inner, shorten) for inner in value]
+    return shorten(value) if isinstance(value, str) else value

@@ -11,14 +11,17 @@ import msgspec
 from msgspec.structs import replace
 
 from streameval.aliases import FilePath
-from streameval.batch.config import Config
-from streameval.batch.jobs import Job, plan_jobs, runtime_file, stated_cost
+from streameval.batch.benchmark import Benchmark
+from streameval.batch.config import Config, blaming_config
+from streameval.batch.jobs import Job, job_name, plan_jobs
+from streameval.batch.origins import Found, found_inputs
+from streameval.batch.runtimes import cost_of
 from streameval.engine.runtime.budget import Memory
 from streameval.errors import InputError, UsageError
 from streameval.protocols.registry import protocol_named
 from streameval.report import result_files as files
-from streameval.report.leaderboard import Leaderboard
-from streameval.report.result_files import Cost, Entry, JobFile, Manifest
+from streameval.report.benchmarks import Report
+from streameval.report.result_files import Entry, Index, JobFile, Manifest
 from streameval.results import Progress, Record, Result
 from streameval.version import __version__
 
@@ -30,15 +33,23 @@ class Outcome(Record, frozen=True, kw_only=True):
     path: str  # of the result file
     inputs: tuple[str, ...]
     error: str | None = None
+    benchmark: str = ""
+    found: tuple[Found, ...] = ()  # in a dry run
 
 
 class BatchResult(Record, frozen=True, kw_only=True):
-    """`ranking`, `notes` and `warnings` are the report's; a shard or a dry run has none."""
+    """Rankings, `notes` and `warnings` are the report's; a shard or a dry run has none.
+
+    With several benchmarks, `protocol` and `ranking` are those of the first.
+    """
 
     protocol: str
     results: str  # the folder
     jobs: tuple[Outcome, ...]
     ranking: tuple[str, ...] = ()
+    rankings: dict[str, list[str]] = {}  # by benchmark
+    protocols: dict[str, str] = {}
+    skipped: dict[str, str] = {}  # the benchmarks whose files are not there, and what is missing
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     version: str = __version__
@@ -47,13 +58,15 @@ class BatchResult(Record, frozen=True, kw_only=True):
     def failed(self) -> list[Outcome]:
         return [job for job in self.jobs if job.status == "failed"]
 
-    def result(self, method: str, scene: str) -> Result:
+    def result(self, method: str, scene: str, benchmark: str = "") -> Result:
         """What the protocol's own function returned for a job."""
-        path = files.job_path(Path(self.results), method, scene)
+        if benchmark not in self.protocols:
+            raise UsageError(f"benchmark = {benchmark!r}: expected one of {list(self.protocols)}")
+        path = files.job_path(Path(self.results), benchmark, method, scene)
         stored = files.load(path, JobFile)
         if stored is None or stored.error is not None:
             raise InputError(path, f"holds no result ({stored.error if stored else 'not run'})")
-        return files.decoded(path, stored, protocol_named(self.protocol).result)
+        return files.decoded(path, stored, protocol_named(self.protocols[benchmark]).result)
 
 
 class _Warnings(msgspec.Struct):
@@ -78,24 +91,37 @@ def run_batch(
     batch = Config.read(config)
     everything = plan_jobs(batch)
     jobs = everything if shard is None else _shard(everything, shard)
-    outcomes = {(job.method, job.scene): _outcome_so_far(batch, job) for job in jobs}
-    pending = [job for job in jobs if outcomes[job.method, job.scene].status == "planned"]
-    manifest = _manifest(batch, everything)
-    if not dry_run:
-        files.save(batch.results / files.MANIFEST, manifest)
-    if pending and not dry_run:
+    outcomes = {job.key: _outcome_so_far(batch, job) for job in jobs}
+    manifests = {one.name: _manifest(batch, one, everything) for one in batch.benchmarks}
+    if dry_run:
+        return _result(batch, [_explained(batch, job, outcomes[job.key]) for job in jobs])
+    _save_manifests(batch, manifests)
+    if pending := [job for job in jobs if outcomes[job.key].status == "planned"]:
         said = set[str]()
         with closing(_execute(batch, pending, memory, threads, scratch, shard is None)) as finished:
             for number, file in enumerate(finished, 1):
-                key = file.method, file.scene
+                key = file.benchmark, file.method, file.scene
                 outcomes[key] = _recorded(outcomes[key], file)
                 _announce(file, said)
                 if progress:
                     progress(f"{number} of {len(pending)} jobs", number / len(pending))
-    result = BatchResult(
-        protocol=batch.protocol_name, results=str(batch.results), jobs=tuple(outcomes.values())
+    result = _result(batch, list(outcomes.values()))
+    return result if shard else _with_ranking(result)
+
+
+def _result(batch: Config, outcomes: list[Outcome]) -> BatchResult:
+    return BatchResult(
+        protocol=batch.benchmarks[0].protocol_name,
+        protocols={benchmark.name: benchmark.protocol_name for benchmark in batch.benchmarks},
+        skipped=batch.skipped,
+        results=str(batch.results),
+        jobs=tuple(outcomes),
     )
-    return result if dry_run or shard else _with_ranking(result)
+
+
+def _explained(batch: Config, job: Job, outcome: Outcome) -> Outcome:
+    benchmark = next(one for one in batch.benchmarks if one.name == job.benchmark)
+    return replace(outcome, found=found_inputs(benchmark, job))
 
 
 def _recorded(outcome: Outcome, file: JobFile) -> Outcome:
@@ -104,13 +130,18 @@ def _recorded(outcome: Outcome, file: JobFile) -> Outcome:
 
 
 def _with_ranking(result: BatchResult) -> BatchResult:
-    board = Leaderboard.read(result.results)
-    notes, warnings = tuple(board.notes), tuple(board.warnings)
-    return replace(result, ranking=tuple(board.ranking), notes=notes, warnings=warnings)
+    report = Report.read(result.results)
+    return replace(
+        result,
+        ranking=tuple(report.boards[0].ranking),
+        rankings=report.rankings,
+        notes=tuple(report.notes),
+        warnings=tuple(report.warnings),
+    )
 
 
 def _outcome_so_far(batch: Config, job: Job) -> Outcome:
-    path = files.job_path(batch.results, job.method, job.scene)
+    path = files.job_path(batch.results, job.benchmark, job.method, job.scene)
     stored = files.load(path, JobFile)
     is_done = stored is not None and stored.error is None and stored.fingerprint == job.fingerprint
     return Outcome(
@@ -118,7 +149,8 @@ def _outcome_so_far(batch: Config, job: Job) -> Outcome:
         scene=job.scene,
         status="unchanged" if is_done else "planned",
         path=str(path),
-        inputs=(*job.inputs, *job.other_inputs.values()),
+        inputs=tuple(job.inputs.values()),
+        benchmark=job.benchmark,
     )
 
 
@@ -130,26 +162,31 @@ def _shard(jobs: list[Job], shard: str) -> list[Job]:
     return jobs[int(match[1]) - 1 :: int(match[2])]
 
 
-def _manifest(batch: Config, jobs: list[Job]) -> Manifest:
-    entries: dict[str, dict[str, Entry]] = {method: {} for method in batch.methods}
+def _manifest(batch: Config, benchmark: Benchmark, jobs: list[Job]) -> Manifest:
+    entries: dict[str, dict[str, Entry]] = {method: {} for method in benchmark.methods}
     for job in jobs:
-        try:
-            cost = stated_cost(runtime_file(batch, job.method, job.scene))
-        except InputError:
-            if batch.methods[job.method].runtime:
-                raise
-            cost = Cost()  # a text file that only happens to lie beside the estimate
-        entries[job.method][job.scene] = Entry(
-            job.fingerprint, cost, batch.own_rules(job.method, job.scene)
-        )
+        if job.benchmark == benchmark.name:
+            with blaming_config(batch.path):
+                cost = cost_of(benchmark, job.method, job.scene)
+            rules = benchmark.own_rules(job.method, job.scene)
+            entries[job.method][job.scene] = Entry(job.fingerprint, cost, rules)
+    baseline = benchmark.table.baseline
     return Manifest(
-        protocol=batch.protocol_name,
-        scenes=batch.scenes,
-        groups=batch.groups,
-        baseline=batch.file.baseline,
-        min_coverage=batch.file.min_coverage,
+        protocol=benchmark.protocol_name,
+        scenes=list(benchmark.scenes),
+        groups=benchmark.groups,
+        baseline=baseline if baseline in entries else None,
+        min_coverage=benchmark.table.min_coverage,
         jobs=entries,
     )
+
+
+def _save_manifests(batch: Config, manifests: dict[str, Manifest]) -> None:
+    for name, manifest in manifests.items():
+        files.save(files.manifest_path(batch.results, name), manifest)
+    if "" not in manifests:
+        index = Index(benchmarks=list(manifests), skipped=batch.skipped)
+        files.save(files.manifest_path(batch.results), index)
 
 
 def _execute(
@@ -172,7 +209,7 @@ def _execute(
 
 
 def _announce(file: JobFile, said: set[str]) -> None:
-    log, job = logging.getLogger("streameval"), f"{file.method} on {file.scene}"
+    log, job = logging.getLogger("streameval"), job_name(file.benchmark, file.method, file.scene)
     if file.error is not None:
         log.error(f"{job}: {file.error}")
         return

@@ -8,7 +8,7 @@ import click
 
 from streameval.cli.console import progress_bar
 from streameval.cli.multiview import print_result
-from streameval.cli.report import print_leaderboard
+from streameval.cli.report import print_tables
 from streameval.errors import InputError
 
 _SEEDS = {"office": 0, "studio": 5}
@@ -23,7 +23,8 @@ def command(folder: Path) -> int:
     from streameval.batch.run import run_batch
     from streameval.formats.outputs import Outputs
     from streameval.protocols.multiview.evaluate import evaluate_multiview
-    from streameval.report.leaderboard import Leaderboard
+    from streameval.report.benchmarks import Report
+    from streameval.report.choice import Choice
     from streameval.report.page import as_html, default_page
 
     config = _make_scenes(folder)
@@ -37,12 +38,11 @@ def command(folder: Path) -> int:
     print(f"\n$ streameval run {shlex.quote(config.as_posix())}")
     with progress_bar() as progress:
         batch = run_batch(config, progress=progress)
-    board, page = Leaderboard.read(batch.results), default_page(folder / "results")
-    for tolerance in 0.01, 0.1:
-        print()
-        print_leaderboard(board, tolerance)
+    report, page = Report.read(batch.results), default_page(folder / "results")
+    print()
+    print_tables(report, Choice(tolerances=(0.01, 0.1), methods_in_rows=False, differences=True))
     with Outputs() as outputs:
-        outputs.write(page, as_html(board).encode())
+        outputs.write(page, as_html(report).encode())
 
     print("\nThe ranking flips with the tolerance. Try next:")
     for words in (

@@ -12,6 +12,7 @@ from streameval.results import json_text
 @click.command()
 @click.argument("config")
 @click.option("--method", metavar="NAME", help="Needed if the config has several.")
+@click.option("--benchmark", "name", metavar="NAME", help="Needed if several take submissions.")
 @click.option(
     "--output", "-o", metavar="FILE", help="A .7z or .zip. [default: the benchmark's name]"
 )

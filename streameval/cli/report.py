@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,14 +14,35 @@ from streameval.report import tables
 from streameval.results import json_text
 
 if TYPE_CHECKING:
-    from streameval.report.leaderboard import Leaderboard
+    from streameval.report.benchmarks import Report
+    from streameval.report.choice import Choice
 
 
 @click.command()
 @click.argument("results_dir")
-@click.option("--baseline", metavar="METHOD", help="Show differences from this method.")
-@click.option("--metric", metavar="NAME", help="The score in the tables. [default: the main ones]")
-@click.option("--tolerance", type=float, help="In metres. [default: the nearest to 0.02]")
+@click.option("--baseline", metavar="METHOD", help="Compare the others with this method.")
+@click.option(
+    "--metric",
+    metavar="NAME",
+    multiple=True,
+    help="A score for the tables; may be repeated. [default: the main ones]",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    multiple=True,
+    help="In metres; may be repeated. [default: the nearest to 0.02]",
+)
+@click.option(
+    "--methods-in",
+    type=click.Choice(["rows", "columns"], case_sensitive=False),
+    help="[default: rows in files, columns on the terminal]",
+)
+@click.option(
+    "--differences/--no-differences",
+    default=None,
+    help="Beside each figure. [default: on the terminal, and in files with --baseline]",
+)
 @click.option("--csv", metavar="FILE", help="Write every score at full precision.")
 @click.option("--markdown", metavar="FILE", help="Write the tables as Markdown.")
 @click.option("--latex", metavar="FILE", help="Write the tables as LaTeX.")
@@ -29,43 +51,33 @@ if TYPE_CHECKING:
 def command(
     results_dir: str,
     baseline: str | None,
-    metric: str | None,
-    tolerance: float | None,
+    metric: tuple[str, ...],
+    tolerance: tuple[float, ...],
+    methods_in: str | None,
+    differences: bool | None,
     as_json: bool,
     **paths: str | None,
 ) -> None:
-    """Print a run's table, and write it as an HTML page and in any other formats named."""
-    from streameval.formats.outputs import Outputs
-    from streameval.report.leaderboard import Leaderboard
-    from streameval.report.page import as_html, default_page
+    """Print a run's tables, and write them as an HTML page and in any other formats named."""
+    from streameval.report.benchmarks import Report
+    from streameval.report.choice import Choice
+    from streameval.report.page import default_page
 
-    board = Leaderboard.read(results_dir, baseline)
-    metrics = [board.metric(metric)] if metric else board.metrics
-    shown = [tables.score_table(board, one, board.key(one, tolerance)) for one in metrics]
-    paths["html"] = paths["html"] or str(default_page(results_dir))
-    writers: dict[str, Callable[[], str]] = {
-        "csv": lambda: tables.as_csv(board),
-        "markdown": lambda: "\n".join(map(tables.as_markdown, shown)),
-        "latex": lambda: "\n".join(map(tables.as_latex, shown)),
-        "html": lambda: as_html(board),
-    }
-    with Outputs(Path(results_dir).rglob("*.json")) as outputs:
-        for kind, path in paths.items():
-            if path:
-                outputs.write(path, writers[kind]().encode())
-    say_notes(board.notes + board.warnings, as_json)
+    report = Report.read(results_dir, baseline)
+    in_files = baseline is not None if differences is None else differences
+    choice = Choice(metric, tolerance, methods_in != "columns", in_files)
+    choice.check(report)
+    page = paths["html"] or str(default_page(results_dir))
+    _write(report, choice, paths | {"html": page}, results_dir)
+    say_notes(report.notes + report.warnings, as_json)
     if as_json:
-        whole = {
-            "protocol": board.protocol,
-            "ranking": board.ranking,
-            "scores": list(tables.records(board)),
-            "notes": board.notes,
-            "warnings": board.warnings,
-        }
-        print(json_text(whole | {"page": paths["html"]}))
-    else:
-        print(tables.as_text(shown[0]))
-        print(f"\nreport: {tables.printable(paths['html'] or '')}")
+        print(json_text(_summary(report, choice) | {"page": page}))
+        return
+    on_terminal = differences is not False
+    print_tables(
+        report, replace(choice, methods_in_rows=methods_in == "rows", differences=on_terminal)
+    )
+    print(f"\nreport: {tables.printable(page)}")
 
 
 def say_notes(notes: Iterable[str], as_json: bool) -> None:
@@ -75,6 +87,42 @@ def say_notes(notes: Iterable[str], as_json: bool) -> None:
             say(note, "warning")
 
 
-def print_leaderboard(board: "Leaderboard", tolerance: float | None = None) -> None:
-    metric = board.metrics[0]
-    print(tables.as_text(tables.score_table(board, metric, board.key(metric, tolerance))))
+def print_tables(report: "Report", choice: "Choice | None" = None) -> None:
+    from streameval.report.choice import Choice
+    from streameval.report.layouts import terminal_tables
+
+    choice = choice or Choice(methods_in_rows=False, differences=True)
+    print("\n\n".join(map(tables.as_text, terminal_tables(report, choice))))
+
+
+def _write(report: "Report", choice: "Choice", paths: dict[str, str | None], results: str) -> None:
+    from streameval.formats.outputs import Outputs
+    from streameval.report.latex import as_latex
+    from streameval.report.layouts import paper_tables
+    from streameval.report.page import as_html
+    from streameval.report.records import as_csv
+
+    writers: dict[str, Callable[[], str]] = {
+        "csv": lambda: as_csv(report),
+        "markdown": lambda: "\n".join(map(tables.as_markdown, paper_tables(report, choice))),
+        "latex": lambda: as_latex(paper_tables(report, choice)),
+        "html": lambda: as_html(report, choice),
+    }
+    with Outputs(Path(results).rglob("*.json")) as outputs:
+        for kind, path in paths.items():
+            if path:
+                outputs.write(path, writers[kind]().encode())
+
+
+def _summary(report: "Report", choice: "Choice") -> dict[str, Any]:
+    from streameval.report.records import gain_records, score_records
+
+    return {
+        "protocol": report.boards[0].protocol,
+        "ranking": report.boards[0].ranking,
+        "rankings": report.rankings,
+        "scores": list(score_records(report)),
+        "gains": list(gain_records(report, choice)),
+        "notes": report.notes,
+        "warnings": report.warnings,
+    }

@@ -1,7 +1,6 @@
-"""ETH3D's folders and splits."""
+"""ETH3D's folders."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from streameval.aliases import FilePath
@@ -19,95 +18,6 @@ PRESET = Preset(
 EVALUATION_SCANS = ("dslr_scan_eval", "rig_scan_eval")
 UNCUT_SCANS = ("scan_clean", "scan_raw")
 VISIBLE, OCCLUDED = 255, 128  # in a stereo pair's mask
-
-
-@dataclass(frozen=True)
-class Split:
-    protocol: str
-    truths: tuple[str, ...]  # where the truth may lie under the root; the first that exists is used
-    groups: dict[str, list[str]]
-    archive_folder: str | None = None
-    test_scenes: list[str] = field(default_factory=list)  # whose truth is not public
-
-    @property
-    def scenes(self) -> list[str]:
-        return sorted({scene for scenes in self.groups.values() for scene in scenes})
-
-
-def _scans(kind: str) -> tuple[str, ...]:
-    # Archives unpacked together, each in a folder of its own, or as one for the whole split.
-    parents = "", f"{{scene}}_{kind}_scan_eval/", f"multi_view_training_{kind}_scan_eval/"
-    return tuple(f"{parent}{{scene}}/{kind}_scan_eval" for parent in parents)
-
-
-def _pairs(**counts: tuple[int, str]) -> list[str]:
-    return [
-        f"{scene}_{number}{size}"
-        for scene, (count, sizes) in counts.items()
-        for number in range(1, count + 1)
-        for size in sizes
-    ]
-
-
-SPLITS = {
-    "eth3d-high-res": Split(
-        "multiview",
-        _scans("dslr"),
-        {
-            "indoor": [
-                "delivery_area",
-                "kicker",
-                "office",
-                "pipes",
-                "relief",
-                "relief_2",
-                "terrains",
-            ],
-            "outdoor": ["courtyard", "electro", "facade", "meadow", "playground", "terrace"],
-        },
-        "high_res_multi_view",
-        [
-            *["botanical_garden", "boulders", "bridge", "door", "exhibition_hall", "lecture_room"],
-            *["living_room", "lounge", "observatory", "old_computer", "statue", "terrace_2"],
-        ],
-    ),
-    "eth3d-low-res": Split(
-        "multiview",
-        _scans("rig"),
-        {"indoor": ["delivery_area", "terrains"], "outdoor": ["electro", "forest", "playground"]},
-        "low_res_many_view",
-        ["lakeside", "sand_box", "storage_room", "storage_room_2", "tunnel"],
-    ),
-    "eth3d-two-view": Split(
-        "twoview",
-        ("two_view_training_gt/{scene}/disp0GT.pfm", "{scene}/disp0GT.pfm"),
-        {
-            "indoor": _pairs(delivery_area=(3, "ls"), terrains=(2, "ls")),
-            "outdoor": _pairs(
-                electro=(3, "ls"),
-                facade=(1, "s"),
-                forest=(2, "s"),
-                playground=(3, "ls"),
-                terrace=(2, "s"),
-            ),
-        },
-        "low_res_two_view",
-        _pairs(
-            lakeside=(1, "ls"),
-            sand_box=(1, "ls"),
-            storage_room=(3, "ls"),
-            storage_room_2=(2, "ls"),
-            tunnel=(3, "ls"),
-        ),
-    ),
-    "eth3d-slam": Split("slam", ("training/{scene}", "{scene}"), {}),
-}
-
-
-def sequences_under(root: Path) -> list[str]:
-    """The SLAM sequences that have been downloaded with their truth."""
-    found = (path for part in ("training", "") for path in (root / part).glob("*/groundtruth.txt"))
-    return sorted({path.parent.name for path in found})
 
 
 def find_scans(truth: FilePath) -> str:

@@ -1,19 +1,21 @@
 """Methods against scenes, with each protocol's own means."""
 
+import os
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from streameval.aliases import FilePath
-from streameval.errors import InputError, UsageError, suggestion
+from streameval.errors import InputError, UsageError
 from streameval.inputs.items import name_list
 from streameval.metrics import Metric
 from streameval.protocols.registry import PROTOCOLS, protocol_named
 from streameval.report import notes, ranking
 from streameval.report import result_files as files
+from streameval.report.paths import Shortener
 from streameval.report.ranking import Entrant, Standing
 from streameval.report.result_files import Cost, JobFile, Manifest
 from streameval.report.rules import Rules, rules_in_effect
@@ -35,6 +37,7 @@ class Row:
 
 @dataclass
 class Leaderboard:
+    name: str  # of the benchmark; empty if the config had just one
     protocol: str
     methods: list[str]
     rows: list[Row]
@@ -46,26 +49,29 @@ class Leaderboard:
     standings: dict[str, Standing] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # why a figure or a rank is missing
     warnings: list[str] = field(default_factory=list)  # about the figures that are there
+    shorten: Callable[[str], str] = str  # makes the paths in a stored text relative
 
     @classmethod
-    def read(cls, folder: FilePath, baseline: str | None = None) -> "Leaderboard":
-        manifest = files.load(Path(folder, files.MANIFEST), Manifest)
+    def read(cls, folder: FilePath, name: str = "") -> "Leaderboard":
+        """One benchmark of a results folder. `Report` reads them all."""
+        path = files.manifest_path(Path(folder), name)
+        manifest = files.load(path, Manifest)
         if manifest is None or manifest.protocol not in PROTOCOLS:
             raise InputError(
-                folder, f"has no readable {files.MANIFEST}; `streameval run` writes it"
-            )
-        baseline = baseline or manifest.baseline
-        if baseline is not None and baseline not in manifest.jobs:
-            raise UsageError(
-                f"no method is named {baseline!r}; {suggestion(baseline, manifest.jobs)}"
+                path.parent, f"has no readable {files.MANIFEST}; `streameval run` writes it"
             )
         groups = manifest.groups | {ALL: manifest.scenes}
         rows = [Row(scene, (scene,), False) for scene in manifest.scenes]
         rows += [Row(name, tuple(scenes), True) for name, scenes in groups.items()]
-        board = cls(manifest.protocol, list(manifest.jobs), rows, baseline)
+        board = cls(name, manifest.protocol, list(manifest.jobs), rows, manifest.baseline)
         for method, entries in manifest.jobs.items():
             board._read_method(Path(folder), method, entries)
         board._judge(manifest)
+        # Format 1 stored absolute paths. By default, its config lay beside the folder.
+        inputs = {path for result in board.results.values() for path in result.inputs.values()}
+        shorten = Shortener(Path(folder).absolute().parent, map(os.path.dirname, inputs))
+        board.shorten = shorten
+        board.notes, board.warnings = (list(map(shorten, n)) for n in (board.notes, board.warnings))
         return board
 
     @property
@@ -81,13 +87,13 @@ class Leaderboard:
         metric = self.metrics[0]
         return list(self.ranks(self.rows[-1], metric, self.key(metric)))
 
+    def score_names(self) -> list[str]:
+        stored = [name for cell in self.values.values() for name, _ in cell]
+        return list(dict.fromkeys([*stored, *(metric.name for metric in self.metrics)]))
+
     def metric(self, name: str) -> Metric:
         """A score that is no headline is like the headline whose name differs only in numbers."""
         headlines = self._declared_metrics()
-        known = [key[0] for cell in self.values.values() for key in cell]
-        known += [metric.name for metric in self.metrics]
-        if name not in known:
-            raise UsageError(f"unknown metric {name!r}; {suggestion(name, dict.fromkeys(known))}")
         same = [metric for metric in headlines if metric.name == name]
         alike = [
             metric._replace(name=name, label=name)
@@ -109,6 +115,11 @@ class Leaderboard:
 
     def value(self, method: str, row: Row, key: Key) -> float | None:
         return self.values.get((method, row), {}).get(key)
+
+    def mean(self, method: str, scenes: Sequence[str]) -> dict[Key, float | None]:
+        """The protocol's own, over any of the method's scenes."""
+        results = [self.results[method, scene] for scene in scenes]
+        return _by_key(type(results[0]).mean(results), results[0])
 
     def difference(self, method: str, row: Row, key: Key) -> float | None:
         """From the baseline's score, if both were scored under the same rules."""
@@ -152,7 +163,7 @@ class Leaderboard:
     def _read_method(self, folder: Path, method: str, entries: dict[str, files.Entry]) -> None:
         protocol, lacking = protocol_named(self.protocol), []
         for scene in self.rows[-1].scenes:
-            path = files.job_path(folder, method, scene)
+            path = files.job_path(folder, self.name, method, scene)
             stored = files.load(path, JobFile) if scene in entries else None
             if stored is None or stored.fingerprint != entries[scene].fingerprint:
                 lacking.append(scene)
@@ -165,8 +176,7 @@ class Leaderboard:
             self.notes.append(f"{method} has no current result for {name_list(lacking)}")
         for row in self.rows:
             costs = [entries[scene].cost if scene in entries else Cost() for scene in row.scenes]
-            seconds, memory = [cost.seconds for cost in costs], [cost.memory for cost in costs]
-            self.costs[method, row] = Cost(_of_all(statistics.fmean, seconds), _of_all(max, memory))
+            self.costs[method, row] = _overall(costs)
             if all((method, scene) in self.results for scene in row.scenes):
                 self._fill(method, row)
 
@@ -224,8 +234,17 @@ def _family(name: str) -> str:
     return re.sub(r"[\d_.]", "", name)
 
 
-def _of_all(combine: Any, values: list[Any]) -> Any:
-    return None if None in values else combine(values)
+def _overall(costs: list[Cost]) -> Cost:
+    """Means and the peak, of what every scene states."""
+
+    def of_all(combine: Any, values: list[Any]) -> Any:
+        return None if None in values else combine(values)
+
+    return Cost(
+        seconds=of_all(statistics.fmean, [cost.seconds for cost in costs]),
+        memory=of_all(max, [cost.memory for cost in costs]),
+        frames=of_all(statistics.fmean, [cost.frames for cost in costs]),
+    )
 
 
 def _by_key(scores: Scores, result: Any) -> dict[Key, float | None]:

@@ -18,6 +18,12 @@ def marks(standing: Standing, scenes: tuple[str, ...]) -> str:
     return INCOMPLETE * is_incomplete + OTHER_RULES * has_other_rules
 
 
+def of_benchmark(name: str, note: str) -> str:
+    """A note that says whose it is. Its mark stays in front."""
+    mark = note[:2] if note.startswith(MARKS) else ""
+    return f"{mark}{name}: {note.removeprefix(mark)}" if name else note
+
+
 def why_unranked(method: str, standing: Standing) -> Iterator[str]:
     if standing.other_rules:
         names = sorted({name for names in standing.other_rules.values() for name in names})

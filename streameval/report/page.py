@@ -14,6 +14,9 @@ from streameval.formats.files import read_bytes
 from streameval.metrics import Metric
 from streameval.pictures.charts import COLOURS, line_chart, line_style
 from streameval.report import tables
+from streameval.report.benchmarks import Report
+from streameval.report.choice import Choice
+from streameval.report.layouts import cost_columns
 from streameval.report.leaderboard import Key, Leaderboard, Row, shared_settings
 from streameval.report.result_files import PAGE
 from streameval.results import Preview
@@ -49,7 +52,7 @@ def default_page(results: FilePath) -> Path:
     return page
 
 
-def as_html(board: Leaderboard) -> str:
+def as_html(report: Report, choice: Choice | None = None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -57,28 +60,38 @@ def as_html(board: Leaderboard) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    parts = [_part(board, choice or Choice()) for board in report.boards]
+    return environment.get_template("report.html").render(
+        report=report,
+        parts=parts,
+        tables=tables,
+        version=__version__,
+        data_uri=_data_uri,
+        drawing=_drawing,
+    )
+
+
+def _part(board: Leaderboard, choice: Choice) -> dict[str, Any]:
+    """What the template needs of one benchmark."""
+    chosen = [key for metric, key in choice.scores(board) if metric in board.metrics]
     overall, first = board.rows[-1], board.metrics[0]
     scenes = [row for row in board.rows if not row.is_mean]
     charted = scenes if len(scenes) <= _MOST_SCENE_CHARTS else []
     usual = (r for (m, _), r in board.results.items() if not board.standings[m].other_rules)
     settings = next(map(shared_settings, usual), {})
-    return environment.get_template("report.html").render(
-        board=board,
-        tables=tables,
-        version=__version__,
-        columns=[overall, *board.rows[len(scenes) : -1], *scenes],
-        scenes=scenes,
-        costs=tables.cost_columns(board),
-        views={metric: _views(board, metric) for metric in board.metrics},
-        start=board.key(first),
-        styles={method: line_style(number) for number, method in enumerate(board.methods)},
-        curves={m: chart for m in board.metrics if (chart := _curves(board, overall, m, 3.9))},
-        scene_curves={row: _curves(board, row, first, 3.0) for row in charted},
-        settings={name: value for name, value in settings.items() if value is not None},
-        data_uri=_data_uri,
-        drawing=_drawing,
-        has_lines=any(r.preview and r.preview.lines for r in board.results.values()),
-    )
+    return {
+        "board": board,
+        "columns": [overall, *board.rows[len(scenes) : -1], *scenes],
+        "scenes": scenes,
+        "costs": {column.heading: column.cells for column in cost_columns(board)},
+        "views": {metric: _views(board, metric) for metric in board.metrics},
+        "start": chosen[0] if chosen else board.key(first),
+        "styles": {method: line_style(number) for number, method in enumerate(board.methods)},
+        "curves": {m: chart for m in board.metrics if (chart := _curves(board, overall, m, 3.9))},
+        "scene_curves": {row: _curves(board, row, first, 3.0) for row in charted},
+        "settings": {name: value for name, value in settings.items() if value is not None},
+        "has_lines": any(r.preview and r.preview.lines for r in board.results.values()),
+    }
 
 
 def _views(board: Leaderboard, metric: Metric) -> list[View]:

@@ -1,4 +1,7 @@
-"""A results folder: `batch.json`, and one `<method>/<scene>.json` per job."""
+"""A results folder: `batch.json`, and one `<method>/<scene>.json` per job.
+
+With several benchmarks, each has such a folder within it, and its own `batch.json` lists those.
+"""
 
 import os
 import re
@@ -28,6 +31,11 @@ class Cost(msgspec.Struct, frozen=True):
 
     seconds: float | None = None
     memory: int | None = None
+    frames: float | None = None
+
+    @property
+    def frames_per_second(self) -> float | None:
+        return self.frames / self.seconds if self.frames and self.seconds else None
 
 
 class Entry(msgspec.Struct):
@@ -47,9 +55,17 @@ class Manifest(_File, kw_only=True):
     jobs: dict[str, dict[str, Entry]]
 
 
+class Index(_File, kw_only=True):
+    """The latest run's benchmarks."""
+
+    benchmarks: list[str]
+    skipped: dict[str, str] = {}
+
+
 class JobFile(_File, kw_only=True):
     """Has either an `error` or a `result`, which is what the command prints with `--json`."""
 
+    benchmark: str = ""
     method: str
     scene: str
     fingerprint: str
@@ -69,8 +85,12 @@ def file_name(name: str) -> str:
     return re.sub(unsafe, lambda match: "".join(f"%{b:02X}" for b in match[0].encode()), name)
 
 
-def job_path(results: Path, method: str, scene: str) -> Path:
-    return results / file_name(method) / f"{file_name(scene)}.json"
+def manifest_path(results: Path, benchmark: str = "") -> Path:
+    return results / file_name(benchmark) / MANIFEST
+
+
+def job_path(results: Path, benchmark: str, method: str, scene: str) -> Path:
+    return results / file_name(benchmark) / file_name(method) / f"{file_name(scene)}.json"
 
 
 def load(path: Path, kind: type[File]) -> File | None:

@@ -3,11 +3,11 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from streameval.formats.files import read_bytes
 from streameval.protocols.declaration import Protocol
+from streameval.report.paths import relative_path
 from streameval.settings import Settings
 
 Rules: TypeAlias = dict[str, Any]
@@ -41,13 +41,6 @@ def file_identities(protocol: Protocol, result: Any, folder: str) -> dict[str, s
 
 def differences(rules: Rules, others: Rules) -> list[str]:
     return [name for name in rules | others if rules.get(name) != others.get(name)]
-
-
-def relative_path(path: str, folder: str) -> str:
-    try:
-        return Path(os.path.relpath(path, folder)).as_posix()
-    except ValueError:  # on another of Windows' drives
-        return Path(path).as_posix()
 
 
 def _rule_paths(protocol: Protocol, result: Any) -> dict[str, str]:

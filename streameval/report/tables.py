@@ -1,35 +1,15 @@
-"""Tables as text, Markdown, LaTeX and CSV. Users' names stay text in each."""
+"""Figures as text, and tables for the terminal and Markdown. Users' names stay text."""
 
-import csv
-import io
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
 
 from streameval.metrics import Metric
 
-if TYPE_CHECKING:
-    from streameval.report.leaderboard import Key, Leaderboard
-
 MISSING = "–"
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "-": "-{}",
-    "δ": r"$\delta$",
-    "°": r"$^\circ$",
-    MISSING: "--",
-    "−": "$-$",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
-}
+_MOST_DIGITS = 9
 
 
 @dataclass(frozen=True)
@@ -37,18 +17,49 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    groups: Sequence[str] = ()  # over each column; neighbours that agree share one heading
     best: set[tuple[int, int]] = field(default_factory=set)  # row and column
+    second: set[tuple[int, int]] = field(default_factory=set)
     rule: int | None = None  # the first row under the line that sets off the means
     notes: Sequence[str] = ()
+
+    def group_of(self, column: int) -> str:
+        return self.groups[column] if self.groups else ""
+
+    def full_header(self) -> list[str]:
+        """For layouts with one line of headings."""
+        return [f"{self.group_of(n)} {text}".lstrip() for n, text in enumerate(self.header)]
+
+    def transposed(self, corner: str) -> "Table":
+        columns = zip([corner, *self.full_header()[1:]], *self.rows, strict=True)
+        header, *rows = map(list, columns)
+        best, second = ({(c - 1, r + 1) for r, c in cells} for cells in (self.best, self.second))
+        return Table(self.title, header, rows, best=best, second=second, notes=self.notes)
+
+    def marked(
+        self, row: int, column: int, escape: Callable[[str], str], best: str, second: str
+    ) -> str:
+        """A cell, within the `%s` of the form for its rank."""
+        form = (
+            best if (row, column) in self.best else second if (row, column) in self.second else "%s"
+        )
+        return form % escape(self.rows[row][column])
 
 
 def shown(value: float | None, metric: Metric, signed: bool = False) -> str:
     if value is None:
         return MISSING
-    sign = "+" if signed else ""
-    form = "#.4g" if metric.digits is None else f".{metric.digits}f"
-    text = f"{metric.unit.factor * value:{sign}{form}}".rstrip(".")
-    return text.replace("-", "−", 1) if text.startswith("-") else text
+    value *= metric.unit.factor
+    digits = metric.digits
+    if digits is None:
+        size = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+        digits = min(max(3 - size, 0), _MOST_DIGITS)
+    form = "z." + ("3e" if abs(value) >= 1e9 else f"{digits}f")
+    return format(value, "+" * signed + form).replace("-", "−")
+
+
+def heading(metric: Metric, tolerance: float | None = None) -> str:
+    return f"{label(metric, tolerance)} {'↑' if metric.higher_is_better else '↓'}"
 
 
 def label(metric: Metric, tolerance: float | None = None) -> str:
@@ -66,46 +77,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def score_table(board: "Leaderboard", metric: Metric, key: "Key") -> Table:
-    rows, best = [], set()
-    for number, row in enumerate(board.rows):
-        cells = [f"mean: {row.name}" if row.is_mean else row.name]
-        ranks = board.ranks(row, metric, key)
-        for column, method in enumerate(board.methods, 1):
-            difference = board.difference(method, row, key)
-            versus = "" if difference is None else f" ({shown(difference, metric, True)})"
-            cells.append(
-                shown(board.value(method, row, key), metric) + board.marks(method, row) + versus
-            )
-            if ranks.get(method) == 1 and len(board.methods) > 1:
-                best.add((number, column))
-        rows.append(cells)
-    for name, costs in cost_columns(board).items():
-        rows.append([name, *(costs[method] for method in board.methods)])
-    title = label(metric, key[1])
-    if board.baseline:
-        title += f", and difference from {board.baseline}"
-    rule, notes = len(board.rows[-1].scenes), board.notes + board.warnings
-    return Table(title, ["scene", *board.methods], rows, best, rule, notes)
-
-
-def cost_columns(board: "Leaderboard") -> dict[str, dict[str, str]]:
-    """The methods' own figures over all scenes, where any method gives them."""
-    columns = {}
-    for name, part, unit in (
-        ("mean runtime (s)", "seconds", 1),
-        ("peak memory (MiB)", "memory", 2**20),
-    ):
-        values = {
-            method: getattr(board.costs[method, board.rows[-1]], part) for method in board.methods
-        }
-        if any(value is not None for value in values.values()):
-            columns[name] = {
-                m: MISSING if v is None else f"{v / unit:.1f}" for m, v in values.items()
-            }
-    return columns
-
-
 def as_text(table: Table) -> str:
     from rich.cells import cell_len as width  # late, as errors and JSON need no table
 
@@ -118,71 +89,30 @@ def as_text(table: Table) -> str:
         lines.append("  ".join([row[0] + pads[0], *others]).rstrip())
     for position in filter(None, [table.rule and table.rule + 1, 1]):
         lines.insert(position, "  ".join("-" * room for room in widths))
+    if any(table.groups):
+        lines.insert(0, _group_line(table, widths, width))
     lines += [""] * bool(table.notes) + [printable(note) for note in table.notes]
     return "\n".join([printable(table.title)] * bool(table.title) + lines)
+
+
+def _group_line(table: Table, widths: list[int], width: Callable[[str], int]) -> str:
+    line, start = "", 0
+    for name, columns in groupby(range(len(widths)), table.group_of):
+        line += " " * max(start - width(line), 2 * bool(line)) + printable(name)
+        start += sum(widths[column] + 2 for column in columns)
+    return line.rstrip()
 
 
 def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", printable(text))
 
-    header, *rows = (f"| {' | '.join(row)} |" for row in _marked(table, escape, "**{}**"))
+    columns = range(len(table.header))
+    cells = [
+        [table.marked(row, column, escape, "**%s**", "_%s_") for column in columns]
+        for row in range(len(table.rows))
+    ]
+    header, *rows = (f"| {' | '.join(row)} |" for row in [map(escape, table.full_header()), *cells])
     rule = "|:--|" + "--:|" * (len(table.header) - 1)
     notes = [""] * bool(table.notes) + [f"- {escape(note)}" for note in table.notes]
     return "\n".join([escape(table.title), "", header, rule, *rows, *notes, ""])
-
-
-def as_latex(table: Table) -> str:
-    """Needs the booktabs package."""
-
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in printable(text))
-
-    header, *rows = (" & ".join(row) + r" \\" for row in _marked(table, escape, r"\textbf{{{}}}"))
-    rows.insert(table.rule or len(rows), r"\midrule")
-    columns = "l" + "r" * (len(table.header) - 1)
-    start = [r"\begin{table}", r"\centering", rf"\caption{{{escape(table.title)}}}"]
-    body = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
-    notes = [rf"\par{{\footnotesize {escape(note)}\par}}" for note in table.notes]
-    return "\n".join([*start, *body, r"\bottomrule", r"\end{tabular}", *notes, r"\end{table}", ""])
-
-
-def _marked(table: Table, escape: Callable[[str], str], bold: str) -> Iterator[list[str]]:
-    for number, row in enumerate([table.header, *table.rows], -1):
-        cells = enumerate(map(escape, row))
-        yield [bold.format(cell) if (number, n) in table.best else cell for n, cell in cells]
-
-
-def records(board: "Leaderboard") -> Iterator[dict[str, Any]]:
-    """Every score at full precision, one to a record."""
-    for (method, row), values in board.values.items():
-        for key, value in values.items():
-            yield {
-                "method": method,
-                "kind": "mean" if row.is_mean else "scene",
-                "name": row.name,
-                "metric": key[0],
-                "tolerance": key[1],
-                "value": value,
-                "difference": board.difference(method, row, key),
-                "runtime_seconds": board.costs[method, row].seconds,
-                "memory_bytes": board.costs[method, row].memory,
-                "coverage": board.coverage(method, row),
-                "ranked": board.standings[method].is_ranked,
-            }
-
-
-def as_csv(board: "Leaderboard") -> str:
-    """The scores, then a row of the kind `note` for each note."""
-
-    def inert(cell: Any) -> Any:
-        """A spreadsheet would run text that begins like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
-
-    rows = list(records(board))
-    rows += [{"kind": "note", "note": note} for note in board.notes + board.warnings]
-    stream = io.StringIO()
-    writer = csv.DictWriter(stream, list(dict.fromkeys([*(rows[0] if rows else ()), "note"])))
-    writer.writeheader()
-    writer.writerows({name: inert(cell) for name, cell in row.items()} for row in rows)
-    return stream.getvalue()

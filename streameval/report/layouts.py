@@ -1,0 +1,196 @@
+"""A report's tables: the paper's summary, each scene, gains over the baseline, and efficiency."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from streameval.metrics import Metric, Unit
+from streameval.report.benchmarks import Report
+from streameval.report.choice import Choice, Score
+from streameval.report.gains import Gain, gain
+from streameval.report.intervals import LEAST_SCENES
+from streameval.report.leaderboard import Leaderboard, Row
+from streameval.report.notes import MARKS
+from streameval.report.tables import MISSING, Table, heading, shown
+
+# Named by the attributes of `Cost`.
+COSTS = (
+    Metric("seconds", "Time per scene", Unit("s"), 2),
+    Metric("frames_per_second", "Frames/s", digits=2, higher_is_better=True),
+    Metric("memory", "Peak memory", Unit("MiB", 2**-20), 0),
+)
+
+
+class Column(NamedTuple):
+    group: str
+    heading: str
+    cells: dict[str, str]  # by method
+    ranks: dict[str, int] = {}
+
+
+def paper_tables(report: Report, choice: Choice) -> list[Table]:
+    """The scenes have tables only in a report of one benchmark."""
+    scenes = scene_tables(report, choice) if len(report.boards) == 1 else []
+    return [summary_table(report, choice), *scenes, *_further_tables(report, choice)]
+
+
+def terminal_tables(report: Report, choice: Choice) -> list[Table]:
+    """Gains and costs have a line for each method, however the scores are laid out."""
+    is_single = len(report.boards) == 1
+    scores = scene_tables(report, choice) if is_single else [summary_table(report, choice)]
+    further = _further_tables(report, replace(choice, methods_in_rows=is_single))
+    return scores + [replace(table, notes=()) for table in further]
+
+
+def summary_table(report: Report, choice: Choice) -> Table:
+    """Means. Columns are grouped by benchmark or, within a single one, by its groups of scenes."""
+    columns = []
+    for board in report.boards:
+        means = [row for row in board.rows if row.is_mean]
+        for row in means if len(report.boards) == 1 else means[-1:]:
+            group = row.name if len(means) > 1 and len(report.boards) == 1 else board.name
+            for metric, key in choice.scores(board):
+                score = _with_digits(board, [row], Score(metric, key))
+                column = _score_column(board, row, score, choice)
+                columns.append(column._replace(group=group, heading=heading(metric, key[1])))
+    title = "Means over all scenes" + _versus(report.boards, choice)
+    return _table(title, report.methods, columns, choice, report.notes + report.warnings)
+
+
+def scene_tables(report: Report, choice: Choice) -> list[Table]:
+    notes = report.notes + report.warnings
+    return [
+        replace(scene_table(board, score, choice), notes=notes)
+        for board in report.boards
+        for score in choice.main_scores(board)
+    ]
+
+
+def scene_table(board: Leaderboard, score: Score, choice: Choice) -> Table:
+    score = _with_digits(board, board.rows, score)
+    columns = [_score_column(board, row, score, choice) for row in board.rows]
+    title = heading(score.metric, score.key[1]) + _versus([board], choice)
+    table = _table(title, board.methods, columns, choice, board.notes + board.warnings, "scene")
+    return table if choice.methods_in_rows else replace(table, rule=len(board.rows[-1].scenes))
+
+
+def gains_table(report: Report, choice: Choice) -> Table | None:
+    columns, compared, notes = [], set[str](), []
+    for board in report.boards:
+        overall = board.rows[-1]
+        for score in choice.main_scores(board):
+            found = {m: gain(board, m, overall, *score) for m in board.methods}
+            if gains := {method: one for method, one in found.items() if one}:
+                columns += _gain_columns(board, _with_digits(board, [overall], score), gains)
+                compared.update(gains)
+                if len(overall.scenes) < LEAST_SCENES:
+                    notes = [f"An interval needs at least {LEAST_SCENES} scenes."]
+    if not columns:
+        return None
+    title = f"Difference from {_baselines(report.boards)}, paired over scenes"
+    notes += [note for note in report.notes + report.warnings if note.startswith(MARKS)]
+    return _table(title, [m for m in report.methods if m in compared], columns, choice, notes)
+
+
+def efficiency_table(report: Report, choice: Choice) -> Table | None:
+    columns = [column for board in report.boards for column in cost_columns(board)]
+    title = "Efficiency, as the methods' runtime files state it"
+    return _table(title, report.methods, columns, choice, []) if columns else None
+
+
+def cost_columns(board: Leaderboard) -> Iterator[Column]:
+    """Over all scenes, where any method gives the figure."""
+    for metric in COSTS:
+        values = {m: getattr(board.costs[m, board.rows[-1]], metric.name) for m in board.methods}
+        if any(value is not None for value in values.values()):
+            cells = {method: shown(value, metric) for method, value in values.items()}
+            yield Column(board.name, heading(metric), cells)
+
+
+def _further_tables(report: Report, choice: Choice) -> list[Table]:
+    return list(filter(None, [gains_table(report, choice), efficiency_table(report, choice)]))
+
+
+def _score_column(board: Leaderboard, row: Row, score: Score, choice: Choice) -> Column:
+    metric, key = score
+    cells = {}
+    for method in board.methods:
+        cells[method] = shown(board.value(method, row, key), metric) + board.marks(method, row)
+        difference = board.difference(method, row, key)
+        if choice.differences and difference is not None:
+            cells[method] += f" ({shown(difference, metric, signed=True)})"
+    name = f"mean: {row.name}" if row.is_mean else row.name
+    return Column("", name, cells, board.ranks(row, metric, key))
+
+
+def _gain_columns(board: Leaderboard, score: Score, gains: dict[str, Gain]) -> list[Column]:
+    metric, key = score
+    differences, intervals, records, verdicts = {}, {}, {}, {}
+    for method, one in gains.items():
+        marks = board.marks(method, board.rows[-1])
+        differences[method] = shown(one.difference, metric, signed=True) + marks
+        if one.interval:
+            low, high = (shown(end, metric, signed=True) for end in one.interval)
+            intervals[method] = f"[{low}, {high}]"
+        records[method] = f"{one.wins}/{one.ties}/{one.losses}"
+        verdicts[method] = one.verdict(metric)
+    group = f"{board.name} {heading(metric, key[1])}".strip()
+    return [
+        Column(group, "difference", differences),
+        Column(group, "95 % interval", intervals),
+        Column(group, "won/tied/lost", records),
+        Column(group, "verdict", verdicts),
+    ]
+
+
+def _with_digits(board: Leaderboard, rows: Sequence[Row], score: Score) -> Score:
+    """A metric without digits of its own gets those that show three of a middling figure."""
+    if score.metric.digits is not None:
+        return score
+    values = [board.value(method, row, score.key) for method in board.methods for row in rows]
+    middling = statistics.median([abs(value) for value in values if value] or [1])
+    digits = 2 - math.floor(math.log10(middling * score.metric.unit.factor))
+    return score._replace(metric=score.metric._replace(digits=min(max(digits, 0), 6)))
+
+
+def _baselines(boards: Sequence[Leaderboard]) -> str:
+    return " or ".join(dict.fromkeys(board.baseline for board in boards if board.baseline))
+
+
+def _versus(boards: Sequence[Leaderboard], choice: Choice) -> str:
+    baselines = _baselines(boards)
+    return f", and difference from {baselines}" if choice.differences and baselines else ""
+
+
+def _table(
+    title: str,
+    methods: list[str],
+    columns: list[Column],
+    choice: Choice,
+    notes: list[str],
+    kind_of_column: str = "",
+) -> Table:
+    def places(rank: int) -> set[tuple[int, int]]:
+        """A rank is marked only among more methods than that."""
+        return {
+            (row, number)
+            for number, column in enumerate(columns, 1)
+            for row, method in enumerate(methods)
+            if column.ranks.get(method) == rank and len(column.cells) > rank
+        }
+
+    table = Table(
+        title,
+        ["method", *(column.heading for column in columns)],
+        [
+            [method, *(column.cells.get(method, MISSING) for column in columns)]
+            for method in methods
+        ],
+        groups=["", *(column.group for column in columns)],
+        best=places(1),
+        second=places(2),
+        notes=notes,
+    )
+    return table if choice.methods_in_rows else table.transposed(kind_of_column)
