@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from streameval.errors import InputError
-from streameval.formats.cameras.opening import read_cameras
+from streameval.formats.cameras.opening import read_cameras, read_tie_points
 from streameval.geometry.camera import Camera
 from streameval.geometry.lenses import MODELS, lens_of
 from streameval.geometry.rotations import about_axis
@@ -178,6 +178,15 @@ def test_a_size_is_never_guessed(tmp_path, write):
         read_cameras(write(tmp_path))
 
 
+def test_tie_points_in_text_and_binary(tmp_path):
+    put(colmap_text(tmp_path / "text") / "points3D.txt", "# c\n7 1 2 3 0 0 0 1 4 5\n\n9 4 5 6 0")
+    points = [struct.pack("<Q3d3BdQ16x", 7, *it, 0, 0, 0, 1, 2) for it in [(1, 2, 3), (4, 5, 6)]]
+    colmap_binary(tmp_path / "binary")
+    put(tmp_path / "binary/points3D.bin", struct.pack("<Q", 2) + b"".join(points))
+    for kind in "text", "binary":
+        assert read_tie_points(tmp_path / kind, 9).tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
 def test_data_sets_with_published_sizes(tmp_path):
     matrix = K + np.array([[0, 0, 192], [0, 0, -22], [0, 0, 0]])
     sintel = struct.pack("<f21d", 202021.25, *matrix.ravel(), *INVERSE[:3].ravel())
@@ -193,6 +202,7 @@ def test_data_sets_with_published_sizes(tmp_path):
         ("7 PINHOLE 640 480 500 510 320", "4 parameters"),
         ("7 PINHOLE 640 480 0 510 320 240", "positive"),
         ("7 PINHOLE 0 480 500 510 320 240", "0 wide"),
+        ("7 PINHOLE 640 4000000000 500 510 320 240", "32,768"),
         ("7 EQUIRECTANGULAR 640 480 640 480", "EQUIRECTANGULAR is not one of"),
         ("8 PINHOLE 640 480 500 510 320 240", "no camera 7"),
     ],

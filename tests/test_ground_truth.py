@@ -169,7 +169,17 @@ def test_cameras_in_another_frame_stop_the_run(tmp_path, model, change, has_ties
         make_ground_truth(SCANS, other, tmp_path / "out")
     assert not (tmp_path / "out").exists()
     mended = make_ground_truth(SCANS, other, tmp_path / "out", transform=np.linalg.inv(change))
-    assert (mended.kept, mended.warnings) == (make_ground_truth(SCANS, model, tmp_path).kept, ())
+    right = make_ground_truth(SCANS, model, tmp_path / "right")
+    assert (mended.kept, mended.warnings) == (right.kept, right.warnings)
+
+
+def test_warns_where_points_are_too_coarse_to_occlude(tmp_path, model):
+    def warnings(**options):
+        return make_ground_truth(SCANS, model, tmp_path, points_only=True, **options).warnings
+
+    assert "10 pixels span about 5 cm" in warnings()[0]
+    assert not warnings(image_shape=(3 * HEIGHT, 3 * WIDTH))
+    assert not warnings(occlusion_mesh=surveys.write_plates(tmp_path / "mesh.ply"))
 
 
 def test_maps_stay_inside_the_folder_and_apart(tmp_path):
@@ -196,7 +206,7 @@ def test_a_scan_that_no_image_sees_is_left_out(tmp_path, model):
     scans = [(POINTS[:999], pose([0, 0, 0], 180)), *SCANS]
     result = make_ground_truth(scans, model, tmp_path / "out", points_only=True)
     assert [Path(it.name).name for it in open_clouds(result.project)] == ["scan2.ply"]
-    assert result.scans[0].share == 0 and "nothing is kept" in result.warnings[0]
+    assert result.scans[0].share == 0 and "nothing is kept" in result.warnings[-1]
 
 
 def test_the_manual_leads_from_an_e57_to_an_f1(tmp_path):

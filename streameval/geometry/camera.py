@@ -18,6 +18,8 @@ from streameval.aliases import Array
 from streameval.geometry.lenses import Lens, lens_of
 from streameval.geometry.transforms import scale_of, transformed
 
+MOST_SIDE = 1 << 15
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
@@ -28,8 +30,9 @@ class Camera:
     name: str = ""  # of its image
 
     def __post_init__(self) -> None:
-        if min(self.width, self.height) < 1:
-            raise ValueError(f"an image cannot be {self.width} wide and {self.height} high")
+        if not (0 < self.width <= MOST_SIDE and 0 < self.height <= MOST_SIDE):
+            size = f"{self.width} wide and {self.height} high"
+            raise ValueError(f"an image is {size}; a side must be 1 to {MOST_SIDE:,} pixels")
 
     @classmethod
     def from_matrix(

@@ -31,7 +31,7 @@ class Inputs:
     @property
     def opening_bytes(self) -> int:
         """That a thread holds whole."""
-        return max(self.masks.opening_bytes, self.pair.held_bytes if self.pair else 0)
+        return self.masks.opening_bytes + (self.pair.held_bytes if self.pair else 0)
 
 
 def open_inputs(scans: Any, cameras: FilePath, settings: GroundTruthSettings) -> Inputs:

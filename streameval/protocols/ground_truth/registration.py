@@ -1,7 +1,7 @@
 """Bringing the cameras to the scans' frame, and refusing those that are in another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from streameval.formats.cameras.opening import read_cameras, read_tie_points
 from streameval.geometry.camera import Camera
 from streameval.geometry.transforms import distortion, lengths, median, scale_of, transformed
 from streameval.inputs.clouds.alignment import read_matrix
+from streameval.inputs.clouds.cameras import in_metres
 from streameval.protocols.ground_truth.settings import GroundTruthSettings
 
 _ADVICE = "give the 4×4 that takes the cameras to the scans' frame with --transform"
@@ -38,9 +39,10 @@ class Photographs:
         if len(cameras) < settings.min_images:
             cause = f"has {len(cameras)} of the {settings.min_images} images that must see a point"
             raise InputError(source, f"{cause}; lower --min-images")
+        ties = ties[np.isfinite(ties).all(axis=1)]
         ties = ties[:: len(ties) // _TIES_TESTED + 1]
         if settings.transform is None:
-            return cls(source, [_in_metres(camera, metres) for camera in cameras], ties * metres)
+            return cls(source, [in_metres(camera, metres) for camera in cameras], ties * metres)
         matrix = _similarity(settings.transform)
         return cls(source, [camera.moved(matrix) for camera in cameras], transformed(matrix, ties))
 
@@ -74,12 +76,6 @@ class Photographs:
         else:
             cause = f"no scan point is in {least} images; lower --min-images, or {_ADVICE}"
         return InputError(self.source, cause)
-
-
-def _in_metres(camera: Camera, metres: Array) -> Camera:
-    pose = camera.world_from_camera.copy()
-    pose[:3, 3] *= metres
-    return replace(camera, world_from_camera=pose)
 
 
 def _similarity(transform: Any) -> Array:

@@ -9,7 +9,7 @@ from streameval.errors import UsageError
 from streameval.inputs.clouds.settings import Classes, Columns, Units
 from streameval.settings import Settings, about
 
-Side = Annotated[int, Meta(ge=1, le=1 << 16)]
+Side = Annotated[int, Meta(ge=1, le=1 << 15)]
 
 
 class GroundTruthSettings(Settings, frozen=True, kw_only=True):
@@ -36,7 +36,7 @@ class GroundTruthSettings(Settings, frozen=True, kw_only=True):
         about("Height,width of the images. [default: as CAMERAS says]", listed=True),
     ] = None
     stereo: Annotated[
-        Annotated[Listed[str | int], Meta(min_length=2, max_length=2)] | None,
+        Annotated[Listed[str | int | float], Meta(min_length=2, max_length=2)] | None,
         about("Also write the disparity of this rectified pair: LEFT,RIGHT.", listed=True),
     ] = None
     points_only: Annotated[bool, about("Write no depth maps.")] = False

@@ -13,6 +13,7 @@ from streameval.errors import InputError, suggestion
 from streameval.formats.png import png_bytes
 from streameval.geometry.camera import Camera
 from streameval.inputs.frames.listing import plain_name
+from streameval.settings import as_number
 
 _MOST_PIXELS_OFF = 0.1
 Bands = Iterable[tuple[Band, Array]]
@@ -26,7 +27,7 @@ class StereoPair:
 
     @classmethod
     def named(
-        cls, names: Sequence[str | int], cameras: Sequence[Camera], source: FilePath
+        cls, names: Sequence[str | float], cameras: Sequence[Camera], source: FilePath
     ) -> "StereoPair":
         left, right = (_number_of(name, cameras, source) for name in names)
         pair = cls(left, cameras[left], cameras[right])
@@ -72,13 +73,13 @@ class StereoPair:
         paths[1].write_bytes(png_bytes(mask))
 
 
-def _number_of(name: str | int, cameras: Sequence[Camera], source: FilePath) -> int:
+def _number_of(name: str | float, cameras: Sequence[Camera], source: FilePath) -> int:
     """By the end of an image's path, with or without its extension."""
 
     def matches(camera: Camera) -> bool:
         own = plain_name(camera.name)
-        if isinstance(name, int):
-            return own[-1].isdecimal() and int(own[-1]) == name
+        if not isinstance(name, str):
+            return as_number(own[-1]) == name
         return own[-len(plain_name(name)) :] == plain_name(name)
 
     found = [number for number, camera in enumerate(cameras) if matches(camera)]

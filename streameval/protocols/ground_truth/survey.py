@@ -1,5 +1,6 @@
 """Scans under their cameras: who sees each point, and the files that follow from that."""
 
+from collections.abc import Iterator
 from itertools import count, zip_longest
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from streameval.engine.visibility.splats import SplatOccluder
 from streameval.engine.visibility.surfaces import MeshOccluder
 from streameval.errors import InputError
 from streameval.geometry.camera import Camera
+from streameval.inputs.clouds.cameras import coarseness_warnings
 from streameval.inputs.clouds.placing import ZERO, Side
 from streameval.inputs.clouds.scans import as_scans, split_pose
 from streameval.protocols.ground_truth.inputs import Inputs
@@ -49,7 +51,7 @@ class Survey:
         self._poses = [split_pose(part, ZERO)[1] for part in inputs.scans.parts]
         with session.phase("indexing"):
             self._points = Points(session, self._sources, self._poses)
-            self.warnings = self._check_frames(is_placed_by_user=settings.transform is not None)
+            self.warnings = list(self._doubts(is_placed_by_user=settings.transform is not None))
             self._occluder: Occluder = SplatOccluder(self._points)
             if inputs.surfaces:
                 self._occluder = MeshOccluder(session, inputs.surfaces)
@@ -57,14 +59,16 @@ class Survey:
             remembers = not settings.points_only or bool(inputs.pair)
             self._sightings = self._observe(self._cameras, remembers)
 
-    def _check_frames(self, is_placed_by_user: bool) -> list[str]:
+    def _doubts(self, is_placed_by_user: bool) -> Iterator[str]:
         if not self._points.all:
             raise InputError(self._inputs.scans.name, "has no finite points")
-        photographs = self._inputs.photographs
-        misfit = photographs.misfit(self._points, sample_of(self._points))
-        if misfit and not is_placed_by_user:
-            raise InputError(photographs.source, misfit)
-        return [f"{photographs.source}: {misfit}"] if misfit else []
+        photographs, sample = self._inputs.photographs, sample_of(self._points)
+        if misfit := photographs.misfit(self._points, sample):
+            if not is_placed_by_user:
+                raise InputError(photographs.source, misfit)
+            yield f"{photographs.source}: {misfit}"
+        if not self._inputs.surfaces:
+            yield from coarseness_warnings(self._cameras, sample, "give --occlusion-mesh")
 
     def _observe(self, cameras: list[Camera], remembers: bool) -> Sightings:
         rules = self._occluder, self._inputs.masks
