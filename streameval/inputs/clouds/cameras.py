@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streameval.aliases import Array
+from streameval.aliases import Array, FilePath
 from streameval.engine.visibility.bands import SPLAT_PIXELS
+from streameval.formats.cameras.opening import read_cameras
 from streameval.geometry.camera import Camera
 from streameval.geometry.transforms import median
 
@@ -14,11 +15,11 @@ _COARSE = 0.02  # metres: twice the depth by which a point may lie behind its oc
 _CAMERAS_TRIED = 32
 
 
-def in_metres(camera: Camera, metres: Array) -> Camera:
-    """`metres` is the cloud's unit along each axis."""
-    pose = camera.world_from_camera.copy()
-    pose[:3, 3] *= metres
-    return replace(camera, world_from_camera=pose)
+def read_in_metres(path: FilePath, shape: Sequence[int] | None, metres: Array) -> list[Camera]:
+    """`metres` is the unit of the cameras' positions along each axis."""
+    cameras = read_cameras(path, (shape[0], shape[1]) if shape else None)
+    scales = np.c_[np.ones((4, 3)), [*metres, 1]]
+    return [replace(it, world_from_camera=it.world_from_camera * scales) for it in cameras]
 
 
 def coarseness_warnings(cameras: Sequence[Camera], sample: Array, advice: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Plain(Recipe):
-    options = ("max_distance", "signed")
+    options = ("max_distance", "signed", "seen_by", "cull", "occlusion", "image_shape")
 
     def defaults(self, settings: DistanceSettings) -> DistanceSettings:
         limit = settings.max_distance or math.inf
@@ -26,7 +26,7 @@ class Plain(Recipe):
         tolerances = settings.tolerances or usual or (limit,)
         if max(tolerances) > limit:
             raise UsageError(f"the tolerance {max(tolerances):g} is past max_distance, {limit:g}")
-        settings = settings.with_defaults(tolerances=tolerances, mesh="surface")
+        settings = _with_culling(settings).with_defaults(tolerances=tolerances, mesh="surface")
         if settings.mesh != "sample":
             return settings
         # Samples that answer must be finer than what is asked of them.
@@ -40,6 +40,7 @@ class Plain(Recipe):
 
     def prepare_truth(self, steps: Steps, truth: OpenedSide) -> Prepared:
         points = steps.place(truth)
+        points = steps.cull(points, truth)
         points = steps.crop(points)
         return steps.index(points)
 
@@ -47,8 +48,19 @@ class Plain(Recipe):
         self, steps: Steps, reconstruction: OpenedSide, truth: Prepared
     ) -> Prepared:
         points = steps.place_aligned(reconstruction, truth)
+        points = steps.cull(points, truth.side.opened)
         points = steps.crop(points)
         return steps.index(points)
 
     def measure(self, measure: Measure, reconstruction: Prepared, truth: Prepared) -> BothWays:
         return measure(reconstruction, truth), measure(truth, reconstruction)
+
+
+def _with_culling(settings: DistanceSettings) -> DistanceSettings:
+    if not settings.seen_by:
+        if settings.cull or settings.occlusion or settings.image_shape:
+            raise UsageError("cull, occlusion and image_shape need seen_by")
+        return settings
+    if settings.mesh == "surface":
+        raise UsageError("seen_by cuts points, but with mesh = surface unseen faces would answer")
+    return settings.with_defaults(cull="both", occlusion="own", mesh="sample")

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from streameval.aliases import PathOption
 from streameval.errors import UsageError
+from streameval.inputs.clouds.camera_options import ImageShape
 from streameval.inputs.clouds.settings import CloudSettings, Spacing
 from streameval.protocols.distance.recipes import RECIPES
 from streameval.settings import about
@@ -24,6 +26,22 @@ class DistanceSettings(CloudSettings, frozen=True, kw_only=True):
     max_distance: Annotated[
         Spacing | None, about("Search no further, and report the share of points beyond.")
     ] = None
+    seen_by: Annotated[
+        PathOption | None,
+        about(
+            "Leave out what these cameras, in the truth's frame, do not see.",
+            path=True,
+            per_scene=True,
+        ),
+    ] = None
+    cull: Annotated[
+        Literal["both", "truth", "reconstruction"] | None,
+        about("The sides that --seen-by cuts. [default: both]"),
+    ] = None
+    occlusion: Annotated[
+        Literal["own", "none"] | None, about("Whether a side hides its own points. [default: own]")
+    ] = None
+    image_shape: ImageShape = None
 
     def completed(self) -> "DistanceSettings":
         recipe = RECIPES[self.protocol]

@@ -91,6 +91,21 @@ class Steps:
         sources = [source.mapped(blank_others) for source in points.sources]
         return replace(points, sources=sources, is_cut=True)
 
+    def cull(self, points: Points, truth: OpenedSide) -> Points:
+        """Apply `seen_by`. It comes before the crop, since what is outside that may occlude."""
+        from streameval.inputs.clouds.cameras import read_in_metres
+        from streameval.inputs.clouds.culling import culled
+
+        settings, side = self.settings, points.side
+        if not settings.seen_by or settings.cull not in ("both", side.opened.role):
+            return points
+        cameras = read_in_metres(settings.seen_by, settings.image_shape, truth.georeference.metres)
+        with self.session.phase("visibility"):
+            sources = culled(
+                self.session, side, points.sources, cameras, settings.occlusion == "own"
+            )
+        return replace(points, sources=sources, is_cut=True)
+
     def thin(self, points: Points, voxel_size: float) -> Points:
         """Replace the points of each voxel by their mean."""
         with self.session.phase("thinning"):

@@ -9,11 +9,11 @@ import numpy as np
 from streameval.aliases import Array, FilePath
 from streameval.engine.visibility.pieces import Pieces
 from streameval.errors import InputError
-from streameval.formats.cameras.opening import read_cameras, read_tie_points
+from streameval.formats.cameras.opening import read_tie_points
 from streameval.geometry.camera import Camera
 from streameval.geometry.transforms import distortion, lengths, median, scale_of, transformed
 from streameval.inputs.clouds.alignment import read_matrix
-from streameval.inputs.clouds.cameras import in_metres
+from streameval.inputs.clouds.cameras import read_in_metres
 from streameval.protocols.ground_truth.settings import GroundTruthSettings
 
 _ADVICE = "give the 4×4 that takes the cameras to the scans' frame with --transform"
@@ -34,15 +34,16 @@ class Photographs:
     @classmethod
     def read(cls, source: FilePath, metres: Array, settings: GroundTruthSettings) -> "Photographs":
         """`metres` is the scans' unit along each axis, which cameras in their frame share."""
-        shape: Any = settings.image_shape
-        cameras, ties = read_cameras(source, shape), read_tie_points(source, _TIES_READ)
+        unit = metres if settings.transform is None else np.ones(3)
+        cameras = read_in_metres(source, settings.image_shape, unit)
         if len(cameras) < settings.min_images:
             cause = f"has {len(cameras)} of the {settings.min_images} images that must see a point"
             raise InputError(source, f"{cause}; lower --min-images")
+        ties = read_tie_points(source, _TIES_READ) * unit
         ties = ties[np.isfinite(ties).all(axis=1)]
         ties = ties[:: len(ties) // _TIES_TESTED + 1]
         if settings.transform is None:
-            return cls(source, [in_metres(camera, metres) for camera in cameras], ties * metres)
+            return cls(source, cameras, ties)
         matrix = _similarity(settings.transform)
         return cls(source, [camera.moved(matrix) for camera in cameras], transformed(matrix, ties))
 

@@ -6,10 +6,9 @@ from msgspec import Meta
 
 from streameval.aliases import Listed, MatrixOption, PathOption
 from streameval.errors import UsageError
+from streameval.inputs.clouds.camera_options import ImageShape
 from streameval.inputs.clouds.settings import Classes, Columns, Units
 from streameval.settings import Settings, about
-
-Side = Annotated[int, Meta(ge=1, le=1 << 15)]
 
 
 class GroundTruthSettings(Settings, frozen=True, kw_only=True):
@@ -31,10 +30,7 @@ class GroundTruthSettings(Settings, frozen=True, kw_only=True):
         PathOption | None,
         about("A folder of image masks. [default: masks_for_images, near CAMERAS]", path=True),
     ] = None
-    image_shape: Annotated[
-        Annotated[Listed[Side], Meta(min_length=2, max_length=2)] | None,
-        about("Height,width of the images. [default: as CAMERAS says]", listed=True),
-    ] = None
+    image_shape: ImageShape = None
     stereo: Annotated[
         Annotated[Listed[str | int | float], Meta(min_length=2, max_length=2)] | None,
         about("Also write the disparity of this rectified pair: LEFT,RIGHT.", listed=True),
