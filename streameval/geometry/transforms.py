@@ -52,9 +52,17 @@ def umeyama(source: Array, target: Array, with_scale: bool) -> Array:
     """The `target_from_source` with the least squared error. `source` must not be one point."""
     source_mean, target_mean = source.mean(axis=0), target.mean(axis=0)
     centred = source - source_mean
-    u, spreads, vt = np.linalg.svd((target - target_mean).T @ centred)
+    spread = float(np.vdot(centred, centred)) if with_scale else None
+    return fit_to_moments(source_mean, target_mean, (target - target_mean).T @ centred, spread)
+
+
+def fit_to_moments(
+    source_mean: Array, target_mean: Array, products: Array, spread: float | None
+) -> Array:
+    """Umeyama's fit from sums over centred pairs: `target sourceᵀ`, and for a scale `|source|²`."""
+    u, spreads, vt = np.linalg.svd(products)
     signs = np.array([1, 1, np.sign(np.linalg.det(u) * np.linalg.det(vt))])
-    scale = spreads @ signs / np.vdot(centred, centred) if with_scale else 1
+    scale = 1 if spread is None else spreads @ signs / spread
     matrix = np.eye(4)
     matrix[:3, :3] = scale * (u * signs) @ vt
     matrix[:3, 3] = target_mean - matrix[:3, :3] @ source_mean

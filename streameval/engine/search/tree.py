@@ -69,6 +69,13 @@ class Tree(NamedTuple):
         leaves = self.points.reshape(self.corners, -1, 3, LANES)
         return leaves.transpose(1, 3, 0, 2).reshape(-1, 3 * self.corners)[: self.size]
 
+    def refitted(self, points: Array) -> "Tree":
+        """The same leaves with their points moved, which is far quicker than a new tree."""
+        tree = Tree(self.size, points, aligned(self.nodes.shape, self.nodes.dtype), self.levels)
+        tree.nodes[:] = self.nodes  # for the empty boxes
+        _enclose(tree)
+        return tree
+
     def discs(self) -> Array:
         """A disc around each child of each node. Unlike a box, it hugs a tilted surface."""
         points, discs = self.rows().reshape(-1, 3), np.zeros((LANES * self.levels[-1], DISC))
