@@ -16,17 +16,17 @@ def first_in_cell(rows: Array) -> Array:
     return firsts
 
 
-def scrambled(points: Array) -> Array:
+def scrambled(points: Array, salt: int = 0) -> Array:
     """64 random-looking bits for each float64 point, which depend on nothing but where it is."""
     keys = np.empty(len(points), np.uint64)
-    _scramble((points + 0.0).view(np.uint64), keys)  # adding zero turns -0 into 0
+    _scramble((points + 0.0).view(np.uint64), np.uint64(salt), keys)  # + 0 turns -0 into 0
     return keys
 
 
 @kernel
-def _scramble(words: Array, keys: Array) -> None:
+def _scramble(words: Array, salt: Any, keys: Array) -> None:
     for row in range(len(words)):
-        keys[row] = _mix(_hash(words[row]))
+        keys[row] = _mix(_hash(words[row]) ^ salt)
 
 
 @kernel
