@@ -60,8 +60,15 @@ def inverse(quaternions: Array) -> Array:
 
 
 def rotated(quaternions: Array, vectors: Array) -> Array:
-    twice = 2 * np.cross(quaternions[..., :3], vectors)
-    return vectors + quaternions[..., 3:] * twice + np.cross(quaternions[..., :3], twice)
+    twice = 2 * _cross(quaternions, vectors)
+    return vectors + quaternions[..., 3:] * twice + _cross(quaternions, twice)
+
+
+def _cross(a: Array, b: Array) -> Array:
+    """Of the first three columns. `np.cross` copies its arguments, which doubles its time."""
+    x, y, z = a[..., 0], a[..., 1], a[..., 2]
+    u, v, w = b[..., 0], b[..., 1], b[..., 2]
+    return np.stack([y * w - z * v, z * u - x * w, x * v - y * u], axis=-1)
 
 
 def degrees_between(p: Array, q: Array) -> Array:
@@ -95,4 +102,4 @@ def degrees_of(matrices: Array) -> Array:
 
 def degrees_apart(a: Array, b: Array) -> Array:
     """The angles between vectors."""
-    return np.degrees(np.arctan2(lengths(np.cross(a, b)), np.einsum("...i,...i->...", a, b)))
+    return np.degrees(np.arctan2(lengths(_cross(a, b)), np.einsum("...i,...i->...", a, b)))

@@ -1,7 +1,7 @@
 """ETH3D's SLAM protocol: absolute and relative trajectory errors under SE(3) and Sim(3)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from streameval.results import Record
 
 DISTANCES = (0.5, 1.0, 1.5, 2.0)
 _PATH_SLACK = 0.025
+_BLOCK = 4096  # stretches at a time, so that the intermediate arrays stay in the cache
 
 
 class RelativeError(Record, frozen=True, kw_only=True):
@@ -68,12 +69,16 @@ def compare(inputs: SlamInputs, official: bool) -> tuple[dict[str, Comparison], 
     path = np.r_[0, np.cumsum(lengths(np.diff(truth.positions, axis=0)))]
     if not inputs.estimate.has_rotations or not inputs.truth.has_rotations:
         path = np.zeros(len(path))  # no stretches, so no relative errors
-    stretches = {distance: _Stretches(truth, path, distance, official) for distance in DISTANCES}
+    fits = {mode: _aligned(estimate, truth, mode == "sim3", official) for mode in ("se3", "sim3")}
+    aligned, lengths_along = [poses for poses, _ in fits.values()], path.tolist()
+    curves = {}
+    for distance in DISTANCES:
+        ends = np.array(_ends(lengths_along, distance, official), np.int64)
+        curves[distance] = _relative_errors(aligned, truth, _stretches(path, ends, distance))
     comparisons = {}
-    for mode in "se3", "sim3":
-        aligned, scale = _aligned(estimate, truth, mode == "sim3", official)
-        relative = {distance: each.errors(aligned) for distance, each in stretches.items()}
-        comparisons[mode] = Comparison(truth, aligned, scale, relative)
+    for number, (mode, (poses, scale)) in enumerate(fits.items()):
+        relative = {distance: by_mode[number] for distance, by_mode in curves.items()}
+        comparisons[mode] = Comparison(truth, poses, scale, relative)
     return comparisons, warnings
 
 
@@ -85,7 +90,7 @@ def _aligned(
     # The official program takes the quaternion from the scaled matrix.
     turn = rotations.quaternions_from_matrices(matrix[:3, :3] / (1 if official else scale))
     positions = transformed(matrix, estimate.positions)
-    turned = rotations.product(turn, estimate.rotations)
+    turned = np.ascontiguousarray(rotations.product(turn, estimate.rotations))  # for `take`
     return replace(estimate, positions=positions, rotations=turned), scale
 
 
@@ -97,45 +102,62 @@ def _interpolated(poses: Trajectory, times: Array) -> Trajectory:
     share = np.divide(times - known[a], known[b] - known[a], out=np.zeros(len(times)), where=a != b)
     positions = (1 - share[:, None]) * poses.positions[a] + share[:, None] * poses.positions[b]
     turns = rotations.slerp(poses.rotations[a], poses.rotations[b], share)
-    return Trajectory(poses.name, positions, turns, times)
+    return Trajectory(
+        poses.name, np.ascontiguousarray(positions), np.ascontiguousarray(turns), times
+    )
 
 
-class _Stretches:
-    """The pairs of images that are one distance apart along the true path."""
+class _Stretches(NamedTuple):
+    """Pairs of images, and the length of the true path between them."""
 
-    def __init__(self, truth: Trajectory, path: Array, distance: float, official: bool) -> None:
-        ends = np.fromiter(_ends(path.tolist(), distance, official), np.int64)
-        spans = path[ends] - path[: len(ends)]
-        self._starts = np.flatnonzero(np.abs(spans - distance) <= _PATH_SLACK)
-        self._ends, self._spans = ends[self._starts], spans[self._starts]
-        self._times, self._true_motion = times_of(truth)[self._starts], self._motion(truth)
-
-    def errors(self, estimate: Trajectory) -> ErrorCurves:
-        turn, move = self._motion(estimate)
-        true_turn, true_move = self._true_motion
-        moved = lengths(true_move - move)
-        turned = rotations.degrees_between(true_turn, turn)
-        return ErrorCurves(self._times, moved / self._spans, turned / self._spans)
-
-    def _motion(self, poses: Trajectory) -> tuple[Array, Array]:
-        """Each stretch's first pose, in the frame of its last."""
-        first, last = poses[self._starts], poses[self._ends]
-        back = rotations.inverse(last.rotations)
-        move = rotations.rotated(back, first.positions - last.positions)
-        return rotations.product(back, first.rotations), move
+    starts: Array
+    ends: Array
+    spans: Array
 
 
-def _ends(path: list[float], distance: float, official: bool) -> Iterator[int]:
+def _stretches(path: Array, ends: Array, distance: float) -> _Stretches:
+    spans = path[ends] - path[: len(ends)]
+    starts = np.flatnonzero(np.abs(spans - distance) <= _PATH_SLACK)
+    return _Stretches(starts, ends[starts], spans[starts])
+
+
+def _relative_errors(
+    estimates: list[Trajectory], truth: Trajectory, stretches: _Stretches
+) -> list[ErrorCurves]:
+    starts, ends, spans = stretches
+    moved, turned = np.empty((2, len(estimates), len(starts)))
+    for first in range(0, len(starts), _BLOCK):
+        block = slice(first, first + _BLOCK)
+        true_turn, true_move = _motion(truth, starts[block], ends[block])
+        for number, estimate in enumerate(estimates):
+            turn, move = _motion(estimate, starts[block], ends[block])
+            moved[number, block] = lengths(true_move - move)
+            turned[number, block] = rotations.degrees_between(true_turn, turn)
+    times = times_of(truth)[starts]
+    return [
+        ErrorCurves(times, *errors) for errors in zip(moved / spans, turned / spans, strict=True)
+    ]
+
+
+def _motion(poses: Trajectory, starts: Array, ends: Array) -> tuple[Array, Array]:
+    """Each stretch's first pose, in the frame of its last."""
+    back = rotations.inverse(poses.rotations.take(ends, 0))
+    move = rotations.rotated(back, poses.positions.take(starts, 0) - poses.positions.take(ends, 0))
+    return rotations.product(back, poses.rotations.take(starts, 0)), move
+
+
+def _ends(path: list[float], distance: float, official: bool) -> list[int]:
     """For each image, the one about `distance` later, until the path runs out.
 
     Official arithmetic stalls where the truth stands still.
     """
-    end, last = 0, len(path) - 1
+    ends, end, last = list[int](), 0, len(path) - 1
     for start in path:
         target = start + distance
         miss = abs(target - path[end])
         while (ahead := abs(target - path[end + 1])) < miss or (ahead == miss and not official):
             end += 1
             if end == last:
-                return
-        yield end
+                return ends
+        ends.append(end)
+    return ends
