@@ -22,10 +22,16 @@ class Metric(NamedTuple):
     digits: int | None = None  # after the point; None gives four significant ones
     higher_is_better: bool = False
     is_detail: bool = False  # a paper's table has it only on request
+    short: str = ""  # in place of the label, where columns are many
 
 
 def share(
-    name: str, label: str, *, higher_is_better: bool = True, is_detail: bool = False
+    name: str,
+    label: str,
+    *,
+    higher_is_better: bool = True,
+    is_detail: bool = False,
+    short: str = "",
 ) -> Metric:
     """A fraction, shown in percent."""
-    return Metric(name, label, PERCENT, 2, higher_is_better, is_detail)
+    return Metric(name, label, PERCENT, 2, higher_is_better, is_detail, short)

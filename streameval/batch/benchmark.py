@@ -43,6 +43,7 @@ class Benchmark:
     scenes: SceneSettings
     methods: dict[str, Method]
     globs: dict[str, dict[str, Method]]  # what each glob among the config's methods found
+    variant_of: str | None = None
 
     @classmethod
     def read(cls, name: str, folder: Path, stated: Mapping[str, Any]) -> "Benchmark":
@@ -66,10 +67,11 @@ class Benchmark:
         check_file_names("method", [key for key, _ in every])
         return cls(name, folder, table, kind, split, scenes, dict(every), globs)
 
-    def without_absent(self, own_names: set[str]) -> "Benchmark":
-        """Without the methods that say that they lack this benchmark."""
-        methods = {k: m for k, m in self.methods.items() if own_names.isdisjoint(m.without)}
-        return replace(self, methods=methods)
+    def as_variant(self, variant: str) -> "Benchmark":
+        """Under its full name, and without the methods that say that they lack it."""
+        name = "-".join(filter(None, [self.name, variant]))
+        kept = {k: m for k, m in self.methods.items() if {name, self.name}.isdisjoint(m.without)}
+        return replace(self, name=name, methods=kept, variant_of=self.name if variant else None)
 
     @property
     def protocol(self) -> Protocol:

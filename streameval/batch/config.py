@@ -101,8 +101,7 @@ def _benchmarks(path: Path, folder: Path, top: _Table, run: RunTable) -> Iterato
                 table = with_texts(table, "{output}", table["output"])
             table = with_texts(table, "{benchmark}", name) if name else table
             for variant, varied in _variants(table).items():
-                full_name = "-".join(filter(None, [name, variant]))
-                yield Benchmark.read(full_name, folder, varied).without_absent({name, full_name})
+                yield Benchmark.read(name, folder, varied).as_variant(variant)
 
 
 def _variants(table: _Table) -> dict[str, _Table]:

@@ -177,6 +177,7 @@ def _manifest(batch: Config, benchmark: Benchmark, jobs: list[Job]) -> Manifest:
         groups=benchmark.groups,
         baseline=baseline if baseline in entries else None,
         min_coverage=benchmark.table.min_coverage,
+        variant_of=benchmark.variant_of,
         jobs=entries,
     )
 

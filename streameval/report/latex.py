@@ -1,5 +1,6 @@
 """Tables for pdflatex, with no package but booktabs. One that is too large is cut into parts."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -7,8 +8,9 @@ from itertools import groupby
 from streameval.report.tables import MISSING, Table, printable
 
 # In points, for \footnotesize in a 10 pt article, whose text is narrower than most papers'.
-_TEXT_WIDTH, _COLUMN_GAP, _MOST_NAME_WIDTH = 345, 6, 110
-_LINES_PER_FLOAT = 48
+_TEXT_WIDTH, _COLUMN_GAP, _MOST_NAME_WIDTH = 345, 4, 76
+_LINES_PER_FLOAT, _HEADING_LINES = 50, 6
+_BOLD_WIDENING = 1.12
 _FLOATS_AT_ONCE = 12  # LaTeX holds only so many back
 _CHARACTERS_PER_LINE = 70
 
@@ -105,7 +107,7 @@ def _floats(table: Table) -> Iterator[list[str]]:
         caption = escape(table.title) + " (continued)" * bool(number)
         yield [
             r"\begin{table}[tbp]",
-            rf"\caption{{{caption}}}",
+            rf"\caption{{{caption}}}\smallskip",
             rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2:g}pt}}",
             *page,
             r"\end{table}",
@@ -114,16 +116,30 @@ def _floats(table: Table) -> Iterator[list[str]]:
 
 def _blocks(table: Table) -> Iterator[tuple[list[str], int]]:
     """Each with its height in lines."""
-    names = [_width(row[0]) for row in [table.header, *table.rows]]
-    tallest = 1 + int(1.3 * max(names) // _MOST_NAME_WIDTH) if max(names) > _MOST_NAME_WIDTH else 1
-    step = max(1, (_LINES_PER_FLOAT - 5) // tallest)
-    for columns in _column_runs(table, _TEXT_WIDTH - min(max(names), _MOST_NAME_WIDTH)):
-        for start in range(0, len(table.rows), step):
-            rows = range(len(table.rows))[start : start + step]
-            yield _tabular(table, rows, columns, tallest > 1), tallest * len(rows) + 5
+    names = [_width(row[0]) for row in table.rows]
+    widest = max([_width(table.header[0]), *names])
+    name_width = min(widest, _TEXT_WIDTH / 2 if len(table.header) < 6 else _MOST_NAME_WIDTH)
+    box = name_width if widest > name_width else None
+    heights = [1 if name <= name_width else 1 + int(1.3 * name // name_width) for name in names]
+    for columns in _column_runs(table, _TEXT_WIDTH - name_width):
+        for rows in _row_runs(heights):
+            yield (
+                _tabular(table, rows, columns, box),
+                _HEADING_LINES + sum(heights[n] for n in rows),
+            )
     for note in table.notes:
         text = _breakable(note)
         yield [rf"{{\raggedright {text}\par}}"], 1 + len(note) // _CHARACTERS_PER_LINE
+
+
+def _row_runs(heights: list[int]) -> Iterator[range]:
+    start, used = 0, _HEADING_LINES
+    for row, height in enumerate(heights):
+        if row > start and used + height > _LINES_PER_FLOAT:
+            yield range(start, row)
+            start, used = row, _HEADING_LINES
+        used += height
+    yield range(start, len(heights))
 
 
 def _column_runs(table: Table, room: float) -> Iterator[list[int]]:
@@ -141,9 +157,8 @@ def _column_runs(table: Table, room: float) -> Iterator[list[int]]:
 
 def _run_width(table: Table, columns: list[int]) -> float:
     def width(column: int) -> float:
-        cells = [*_stacked(table.header[column]), *(row[column] for row in table.rows)]
-        boldness = 1.1 if table.best else 1
-        return boldness * max(map(_width, cells)) + _COLUMN_GAP
+        cells = [_BOLD_WIDENING * _width(row[column]) for row in table.rows]
+        return max(*map(_width, _stacked(table.header[column])), *cells) + _COLUMN_GAP
 
     return _COLUMN_GAP + sum(
         max(sum(map(width, group)), _width(name) + _COLUMN_GAP)
@@ -180,13 +195,17 @@ def _stacked(heading: str) -> list[str]:
 
 def _breakable(text: str) -> str:
     """Paths and long names have no spaces at which a line could end."""
-    return escape(text).replace("/", r"/\allowbreak{}").replace(r"\_", r"\_\allowbreak{}")
+    pieces = re.findall(r"[^/_ -]{1,13}[/_ -]?|[/_ -]", unicodedata.normalize("NFC", text))
+    return r"\allowbreak{}".join(map(escape, pieces)).replace(r" \allowbreak{}", " ")
 
 
-def _tabular(table: Table, rows: range, columns: list[int], wraps_names: bool) -> list[str]:
+def _tabular(table: Table, rows: range, columns: list[int], box: float | None) -> list[str]:
+    """With a `box`, the first column wraps at that width."""
+
     def name(text: str) -> str:
-        box = rf"\parbox[t]{{{_MOST_NAME_WIDTH}pt}}{{\raggedright {_breakable(text)}\strut}}"
-        return box if wraps_names else escape(text)
+        if box is None:
+            return escape(text)
+        return rf"\parbox[t]{{{box:.0f}pt}}{{\raggedright {_breakable(text)}\strut}}"
 
     lines = [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
     lines += _group_headings(table, columns)

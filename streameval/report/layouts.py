@@ -13,7 +13,7 @@ from streameval.report.gains import Gain, gain
 from streameval.report.intervals import LEAST_SCENES
 from streameval.report.leaderboard import Leaderboard, Row
 from streameval.report.notes import MARKS
-from streameval.report.tables import MISSING, Table, heading, shown
+from streameval.report.tables import MISSING, Table, heading, length, shown
 
 # Named by the attributes of `Cost`.
 COSTS = (
@@ -46,16 +46,13 @@ def terminal_tables(report: Report, choice: Choice) -> list[Table]:
 
 def summary_table(report: Report, choice: Choice) -> Table:
     """Means. Columns are grouped by benchmark or, within a single one, by its groups of scenes."""
-    columns = []
+    columns: list[Column] = []
     for board in report.boards:
         means = [row for row in board.rows if row.is_mean]
         for row in means if len(report.boards) == 1 else means[-1:]:
             group = row.name if len(means) > 1 and len(report.boards) == 1 else board.name
-            for metric, key in choice.scores(board):
-                score = _with_digits(board, [row], Score(metric, key))
-                column = _score_column(board, row, score, choice)
-                columns.append(column._replace(group=group, heading=heading(metric, key[1])))
-    title = "Means over all scenes" + _versus(report.boards, choice)
+            columns += _summary_columns(board, row, group, choice)
+    title = "Means over scenes" + _versus(report.boards, choice)
     return _table(title, report.methods, columns, choice, report.notes + report.warnings)
 
 
@@ -95,7 +92,9 @@ def gains_table(report: Report, choice: Choice) -> Table | None:
 
 
 def efficiency_table(report: Report, choice: Choice) -> Table | None:
-    columns = [column for board in report.boards for column in cost_columns(board)]
+    """Variants of a benchmark score the same outputs, and so share their columns."""
+    boards = {board.variant_of or board.name: board for board in report.boards}
+    columns = [c._replace(group=name) for name, b in boards.items() for c in cost_columns(b)]
     title = "Efficiency, as the methods' runtime files state it"
     return _table(title, report.methods, columns, choice, []) if columns else None
 
@@ -111,6 +110,19 @@ def cost_columns(board: Leaderboard) -> Iterator[Column]:
 
 def _further_tables(report: Report, choice: Choice) -> list[Table]:
     return list(filter(None, [gains_table(report, choice), efficiency_table(report, choice)]))
+
+
+def _summary_columns(board: Leaderboard, row: Row, group: str, choice: Choice) -> Iterator[Column]:
+    """A single tolerance is said once, over the group."""
+    scores = choice.scores(board)
+    tolerances = {tolerance for _, (_, tolerance) in scores if tolerance is not None}
+    if is_shared := len(tolerances) == 1:
+        group = f"{group} at {length(*tolerances)}".lstrip()
+    for score in scores:
+        metric = score.metric._replace(label=score.metric.short or score.metric.label)
+        column = _score_column(board, row, _with_digits(board, [row], score), choice)
+        text = heading(metric, None if is_shared else score.key[1])
+        yield column._replace(group=group, heading=text)
 
 
 def _score_column(board: Leaderboard, row: Row, score: Score, choice: Choice) -> Column:

@@ -42,6 +42,7 @@ class Leaderboard:
     methods: list[str]
     rows: list[Row]
     baseline: str | None
+    variant_of: str | None = None  # the config's table, if that has variants
     results: dict[tuple[str, str], Result] = field(default_factory=dict)  # by method and scene
     values: dict[tuple[str, Row], dict[Key, float | None]] = field(default_factory=dict)
     costs: dict[tuple[str, Row], Cost] = field(default_factory=dict)
@@ -63,7 +64,14 @@ class Leaderboard:
         groups = manifest.groups | {ALL: manifest.scenes}
         rows = [Row(scene, (scene,), False) for scene in manifest.scenes]
         rows += [Row(name, tuple(scenes), True) for name, scenes in groups.items()]
-        board = cls(name, manifest.protocol, list(manifest.jobs), rows, manifest.baseline)
+        board = cls(
+            name,
+            manifest.protocol,
+            list(manifest.jobs),
+            rows,
+            manifest.baseline,
+            manifest.variant_of,
+        )
         for method, entries in manifest.jobs.items():
             board._read_method(Path(folder), method, entries)
         board._judge(manifest)

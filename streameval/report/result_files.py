@@ -52,6 +52,7 @@ class Manifest(_File, kw_only=True):
     groups: dict[str, list[str]]
     baseline: str | None
     min_coverage: float | None = None
+    variant_of: str | None = None
     jobs: dict[str, dict[str, Entry]]
 
 

@@ -12,8 +12,8 @@ class MultiviewResult(Result, frozen=True, kw_only=True, tag="multiview"):
 
     METRICS = (
         share("f1", "F1"),
-        share("accuracy", "Accuracy"),
-        share("completeness", "Completeness"),
+        share("accuracy", "Accuracy", short="Acc."),
+        share("completeness", "Completeness", short="Comp."),
     )
 
     tolerances: tuple[float, ...]
