@@ -4,15 +4,12 @@ import csv
 import html
 import io
 import json
-import logging
 import shutil
 
 import numpy as np
 import pytest
 
 from streameval import InputError, run_batch
-from streameval.batch import local
-from streameval.batch.jobs import run_job
 from streameval.report import tables
 from streameval.report.benchmarks import Report
 from streameval.report.choice import Choice
@@ -21,6 +18,7 @@ from streameval.report.layouts import scene_table
 from streameval.report.leaderboard import Leaderboard
 from streameval.report.page import as_html
 from streameval.report.records import as_csv
+from tests.batches import in_this_process  # noqa: F401
 from tests.conftest import run
 from tests.writers import trajectory_pair
 
@@ -28,15 +26,6 @@ GRID = np.mgrid[-1:1:20j, -1:1:20j, 0:1].reshape(3, -1).T
 HALF = "[-9, -9, -9, 0, 9, 9]"
 DEPTH = np.linspace(1, 3, 200).reshape(10, 20)
 DISPARITY = np.full((10, 20), 5.0)
-
-
-@pytest.fixture(autouse=True)
-def in_this_process(monkeypatch):
-    def run_here(jobs, *_):
-        return (run_job(job, 1 << 33, 1, None) for job in jobs)
-
-    monkeypatch.setattr(local, "run_locally", run_here)
-    monkeypatch.setattr(logging.getLogger("streameval"), "disabled", False)  # jobs turn it off
 
 
 @pytest.fixture
