@@ -17,6 +17,8 @@ from streameval.protocols.ground_truth.registration import Photographs
 from streameval.protocols.ground_truth.settings import GroundTruthSettings
 from streameval.protocols.ground_truth.stereo import StereoPair
 
+_MESH_BYTES = 16 << 20  # a band's rays, and an image's silhouettes
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -30,8 +32,9 @@ class Inputs:
 
     @property
     def opening_bytes(self) -> int:
-        """That a thread holds whole."""
-        return self.masks.opening_bytes + (self.pair.held_bytes if self.pair else 0)
+        """That a thread holds besides its tile."""
+        stereo = self.pair.held_bytes if self.pair else 0
+        return self.masks.opening_bytes + stereo + _MESH_BYTES * bool(self.surfaces)
 
 
 def open_inputs(scans: Any, cameras: FilePath, settings: GroundTruthSettings) -> Inputs:
