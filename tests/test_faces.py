@@ -126,6 +126,12 @@ def test_huge_faces_do_not_swell_the_tiles_of_small_ones():
         assert np.abs(small.boxes).max() < 1.1
 
 
+def test_copies_of_a_face_are_kept_once():
+    triangles = np.tile(soup(np.random.default_rng(2), 7), (1000, 1, 1))
+    with session_with() as session:
+        assert faces_of(session, triangles).count == 7
+
+
 @pytest.mark.parametrize("limit", [0, 0.25, 0.3])
 def test_a_maximum_distance_includes_itself(limit):
     points = [[1, 0, height] for height in (0, limit, -limit, limit + 1e-12, 9)]

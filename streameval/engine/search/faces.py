@@ -13,6 +13,7 @@ from streameval.engine.search.tree import Tree
 from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.sources import Run, Source, runs_of, surveyed
 from streameval.engine.storage.spooled_rows import SpooledRows
+from streameval.engine.voxels.grouping import first_in_cell
 from streameval.geometry.triangles import longest_edge_first
 
 _OVERSIZED = 16  # times the median face: it would swell even the box of 256 faces
@@ -61,7 +62,17 @@ def _size_classes(session: Session, triangles: Source) -> list[Source]:
 def _up_to(limit: float, triangles: Array) -> Array:
     turned, lengths = longest_edge_first(triangles)
     turned[~(lengths <= limit)] = np.nan  # a store drops these
+    turned[_copies(turned)] = np.nan
     return turned
+
+
+def _copies(triangles: Array) -> Array:
+    """The rows that repeat an earlier one. Each would be tried on every point near it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        keys = triangles[:, :3] + 2 * triangles[:, 3:6] + 4 * triangles[:, 6:]
+    firsts = first_in_cell(keys)
+    later = np.flatnonzero(firsts != np.arange(len(firsts)))
+    return later[(triangles[later] == triangles[firsts[later]]).all(axis=1)]
 
 
 def _keep_larger(limit: float, kept: SpooledRows, run: Run) -> None:
