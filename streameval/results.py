@@ -23,12 +23,27 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """An immutable part of a result."""
 
 
+class SampledPoints(Record, frozen=True, kw_only=True):
+    """Points in a cube of 1024³ cells, in the order of their cells. Both are zlib streams."""
+
+    cells: bytes  # uint32 steps from one cell's number to the next: all lowest bytes, and so on
+    states: bytes  # twice the number of tolerances missed, plus 1 if the point counts where missed
+
+
+class CloudSample(Record, frozen=True, kw_only=True):
+    tolerances: tuple[float, ...]
+    cell: float  # its edge, in metres
+    reconstruction: SampledPoints
+    truth: SampledPoints
+
+
 class Preview(Record, frozen=True, kw_only=True):
-    """A small picture of where the errors are: a PNG, or named polylines seen from above."""
+    """Where the errors are: a PNG, named polylines in a plane, or a sample of two clouds."""
 
     caption: str
     png: bytes | None = None
     lines: dict[str, list[tuple[float, float]]] = {}
+    cloud: CloudSample | None = None
 
 
 class Result(Record, frozen=True, kw_only=True, tag_field="command"):

@@ -1,4 +1,4 @@
-"""The preview of the cloud protocols."""
+"""Two clouds side by side, as a flat picture."""
 
 import math
 import threading
@@ -7,8 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.engine.runtime.session import Session
-from streameval.engine.storage.sources import Source, finite_sample
 from streameval.formats.png import png_bytes
 from streameval.inputs.clouds.opening import Role
 from streameval.pictures.previews import BLANK, LONGEST_SIDE, UNKNOWN, blend
@@ -55,11 +53,3 @@ class TopView:
             caption=f"{caption} {self._caption}",
             png=png_bytes(np.hstack([p.swapaxes(0, 1)[::-1] for p in pixels])),
         )
-
-
-def top_view(
-    session: Session, truth: Sequence[Source], counts: Sequence[int], tolerances: Sequence[float]
-) -> TopView | None:
-    """None if too little of the truth is finite to frame it."""
-    sample = finite_sample(session, truth, 20_000)
-    return TopView(sample, counts, tolerances) if len(sample) else None

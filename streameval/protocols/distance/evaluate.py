@@ -26,8 +26,8 @@ from streameval.inputs.clouds.opening import (
     plan_reading,
 )
 from streameval.inputs.clouds.reference_systems import check_systems
+from streameval.pictures.cloud_samples import CloudSampler
 from streameval.pictures.error_clouds import FieldFile
-from streameval.pictures.top_view import top_view
 from streameval.protocols.distance.measure import SEARCH_WORK, BothWays, Distances, Measure
 from streameval.protocols.distance.per_point import Target
 from streameval.protocols.distance.recipes import RECIPES
@@ -118,8 +118,8 @@ def _score(
     tolerances = recipe.tolerances(settings)
     searched = reconstruction.forest.count + truth.forest.count
     session.expect((SEARCH_WORK + NORMAL_WORK * settings.normals) * searched)
-    counts = reconstruction.count, truth.count
-    view = top_view(session, truth.forest.tiling.sources, counts, tolerances) if preview else None
+    counts = reconstruction.forest.count, truth.forest.count
+    view = CloudSampler(counts, tolerances) if preview else None
 
     signed_target = targets.pop("reconstruction", None) if settings.signed else None
     measure = Measure(session, tolerances, targets, view, settings.max_distance)
@@ -137,7 +137,7 @@ def _score(
     check_columns(session, reconstruction.side, truth.side, settings, fscore)
     sides = reconstruction.scored, truth.scored
     inputs = described(session, *sides, tolerances[0], fscore < 0.1, measure.warnings)
-    picture = view.preview("Precision (left) and recall (right)") if view else None
+    picture = view.preview() if view else None
     return {"tolerances": tolerances, **scores, **inputs, "preview": picture}
 
 

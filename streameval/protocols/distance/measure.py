@@ -15,7 +15,7 @@ from streameval.engine.statistics.selection import quantiles
 from streameval.engine.statistics.sums import exact_sum, rounded_mean
 from streameval.engine.storage.spool import Block, Spool
 from streameval.inputs.clouds.opening import Role
-from streameval.pictures.top_view import TopView
+from streameval.pictures.cloud_samples import CloudSampler
 from streameval.protocols.distance.per_point import PerPoint, Target
 from streameval.protocols.distance.steps import Mask, Prepared
 from streameval.results import Record
@@ -58,7 +58,7 @@ class Measure:
     session: Session
     tolerances: tuple[float, ...]
     targets: dict[Role, Target]  # that get each point's distance
-    view: TopView | None
+    view: CloudSampler | None
     max_distance: float | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -89,8 +89,7 @@ class Measure:
                 distances[~asks(tree.rows())] = np.nan
             per_point.set(number, distances)
             if self.view:
-                passed = distances <= limits[self.view.tolerance]
-                self.view.add(role, tree.rows(), (1 + passed) * ~np.isnan(distances))
+                self.view.add_distances(role, tree, distances, limits)
             asked = distances[~np.isnan(distances)] if asks else distances
             return _kept(spool, asked, limits, discard_from, reach)
 

@@ -30,8 +30,8 @@ from streameval.inputs.clouds.opening import (
 from streameval.inputs.clouds.placing import Side
 from streameval.inputs.clouds.reference_systems import check_systems
 from streameval.inputs.clouds.scans import check_stations
+from streameval.pictures.cloud_samples import CloudSampler
 from streameval.pictures.error_clouds import ColourFiles, FieldFile, PointFile, class_table
-from streameval.pictures.top_view import top_view
 from streameval.protocols.multiview.measure import (
     SEARCH_WORK,
     Pictures,
@@ -42,8 +42,6 @@ from streameval.protocols.multiview.result import MultiviewResult
 from streameval.protocols.multiview.settings import MultiviewSettings
 from streameval.protocols.multiview.sides import Truth, prepare_scans, scored_points
 from streameval.results import Progress, harmonic_mean, headline
-
-_CAPTION = "Accuracy (left) and completeness (right)"
 
 
 class MultiviewCall(MultiviewSettings, frozen=True):
@@ -118,7 +116,7 @@ def _score(
     points = scored_points(reconstruction, truth.origin)
     rows = row_count(points), row_count(truth.points)
     session.expect(_work(*rows, files))
-    view = top_view(session, truth.points, rows, tolerances) if preview else None
+    view = CloudSampler(rows, tolerances) if preview else None
     pictures = Pictures(files, view)
 
     with session.phase("indexing"):
@@ -136,7 +134,7 @@ def _score(
         Scored(truth.side, completeness.counted[0], bool(truth.side.crop)),
     )
     inputs = described(session, *sides, tolerances[0], is_low, pictures.warnings)
-    return {**scores, **inputs, "preview": view.preview(_CAPTION) if view else None}
+    return {**scores, **inputs, "preview": view.preview() if view else None}
 
 
 def _work(reconstruction_rows: int, truth_rows: int, files: dict[Role, list[PointFile]]) -> int:

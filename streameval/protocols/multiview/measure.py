@@ -14,10 +14,10 @@ from streameval.engine.search.nearest import nearest_classes
 from streameval.engine.search.tree import Tree
 from streameval.engine.storage.tiles import PointValues, Tile, TileStore, Tiling
 from streameval.engine.voxels.accumulator import Tally, VoxelAccumulator
-from streameval.engine.voxels.states import COUNTS, outcomes
+from streameval.engine.voxels.states import COUNTS
 from streameval.inputs.clouds.opening import Role
+from streameval.pictures.cloud_samples import CloudSampler
 from streameval.pictures.error_clouds import PointFile, write_points
-from streameval.pictures.top_view import TopView
 from streameval.protocols.multiview.settings import MultiviewSettings
 from streameval.protocols.multiview.sides import Truth
 
@@ -29,7 +29,7 @@ class Pictures:
     """Where each point's state is shown, and the warnings that writing them gave."""
 
     files: dict[Role, list[PointFile]]
-    view: TopView | None
+    view: CloudSampler | None
     warnings: list[str] = field(default_factory=list)
 
 
@@ -100,14 +100,13 @@ class _States:
         tolerances = len(settings.tolerances or ())
         self._values = PointValues(session, tiling, np.uint8) if pictures.files[role] else None
         self.voxels = VoxelAccumulator(session, tiling, settings.voxel_size, tolerances)
-        self._verdicts = np.sum(outcomes(tolerances), axis=0)
 
     def add(self, tile: Tile, tree: Tree, order: Array, states: Array) -> None:
         self.voxels.add(tile, tree, states)
         if self._values:
             self._values.set(tile, order, states)
         if view := self._pictures.view:
-            view.add(self._role, tree.rows(), self._verdicts[:, view.tolerance].take(states))
+            view.add(self._role, tree, states)
 
     def write(self, origin: Array) -> None:
         if self._values:

@@ -1,0 +1,126 @@
+"""The preview of the cloud protocols: some points of each side, with their outcomes.
+
+Whether a point is drawn depends only on where it lies and on the size of its cloud. So threads and
+budget change nothing, and all methods that are scored against one truth keep the same points of it.
+"""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import kernel
+from streameval.compiled.lanes import LANES
+from streameval.engine.search.tree import Tree
+from streameval.engine.voxels.grouping import scrambled
+from streameval.engine.voxels.states import COUNTS
+from streameval.inputs.clouds.opening import Role
+from streameval.results import CloudSample, Preview, SampledPoints
+
+MOST_POINTS = 24_000  # of each side
+CELLS = 1024  # along each edge of the cube in which points are stored
+_GRID = (CELLS,) * 3
+_CANDIDATES = 3 * MOST_POINTS
+_BLOCK = 8  # cells; dense blocks give up points first, or those near a scanner would take all
+_MARGIN = 1.4  # the cube's edge, in lengths of the truth without its outermost points
+
+
+class CloudSampler:
+    """Takes each side tile by tile, from any thread. `counts` start with the reconstruction's."""
+
+    def __init__(self, counts: Sequence[int], tolerances: Sequence[float]) -> None:
+        roles: tuple[Role, Role] = "reconstruction", "truth"
+        self._tolerances = tuple(tolerances)
+        self._shares = {r: _CANDIDATES / max(n, 1) for r, n in zip(roles, counts, strict=True)}
+        self._parts = {role: [(np.empty((0, 3)), np.empty(0, np.uint8))] for role in roles}
+
+    def add(self, role: Role, tree: Tree, states: Array) -> None:
+        """`states` are those of `engine.voxels.states`, in the tree's order."""
+        slots, points = self._draw(role, tree)
+        self._parts[role].append((points, states[slots].astype(np.uint8)))
+
+    def add_distances(self, role: Role, tree: Tree, distances: Array, limits: Array) -> None:
+        """`limits` are the longest distances within each tolerance. NaN is not scored."""
+        slots, points = self._draw(role, tree)
+        drawn = distances[slots]
+        states = 2 * np.searchsorted(limits, drawn) + COUNTS * ~np.isnan(drawn)
+        self._parts[role].append((points, states.astype(np.uint8)))
+
+    def preview(self) -> Preview | None:
+        """None if there is no truth to frame."""
+        truth, reconstruction = self._candidates("truth"), self._candidates("reconstruction")
+        if not len(truth[0]):
+            return None
+        low, high = np.quantile(truth[0][:MOST_POINTS], [0.005, 0.995], axis=0)
+        cell = max(float(_MARGIN * (high - low).max()), 1e-3) / CELLS
+        corner = (low + high - CELLS * cell) / 2
+        cloud = CloudSample(
+            tolerances=self._tolerances,
+            cell=cell,
+            reconstruction=_packed(*reconstruction, corner, cell),
+            truth=_packed(*truth, corner, cell),
+        )
+        return Preview(caption="A sample of both clouds", cloud=cloud)
+
+    def _draw(self, role: Role, tree: Tree) -> tuple[Array, Array]:
+        """Copies of a point are all drawn or none, so only one of them is kept."""
+        leaves, is_drawn = tree.points.reshape(-1, 3, LANES), np.empty(len(tree.points) // 3, bool)
+        _mark(tree.points, int(min(self._shares[role], 1) * 2**53), is_drawn)
+        slots = np.flatnonzero(is_drawn[: tree.size])
+        points = leaves[slots // LANES, :, slots % LANES].astype(np.float64)
+        distinct = np.unique(scrambled(points), return_index=True)[1]
+        return slots[distinct], points[distinct]
+
+    def _candidates(self, role: Role) -> tuple[Array, Array]:
+        """In a random order that is always the same."""
+        points, states = map(np.concatenate, zip(*self._parts[role], strict=True))
+        order = np.unique(scrambled(points), return_index=True)[1]
+        return points[order], states[order]
+
+
+@kernel
+def _mark(leaves: Array, limit: int, is_drawn: Array) -> None:
+    """Whether 53 bits of each point's hash are below `limit`."""
+    for leaf in range(len(is_drawn) // LANES):
+        for lane in range(LANES):
+            word = np.uint64(0)
+            for axis in range(3):
+                value = np.float64(leaves[np.uint64((3 * leaf + axis) * LANES + lane)] + 0.0)
+                word ^= value.view(np.uint64)
+                word = (word ^ word >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+            is_drawn[np.uint64(leaf * LANES + lane)] = np.int64(word >> np.uint64(11)) < limit
+
+
+def _packed(points: Array, states: Array, corner: Array, cell: float) -> SampledPoints:
+    with np.errstate(over="ignore"):
+        places = (points - corner) / cell
+    inside = ((places >= 0) & (places < CELLS)).all(axis=1)
+    cells, states = places[inside].astype(np.int64).T, states[inside]
+    kept = _spread(np.ravel_multi_index(tuple(cells // _BLOCK), _GRID))
+    numbers = np.ravel_multi_index(tuple(cells[:, kept]), _GRID)
+    order = np.argsort(numbers, kind="stable")
+    steps = np.diff(numbers[order], prepend=0).astype("<u4")
+    planes = steps.view(np.uint8).reshape(-1, 4).T
+    return SampledPoints(cells=_deflated(planes), states=_deflated(states[kept][order]))
+
+
+def _spread(blocks: Array) -> Array:
+    """The first point of every block, then the second, and so on, until there are enough."""
+    rows = np.arange(len(blocks))
+    sorted_blocks, order = np.divmod(np.sort(blocks << 32 | rows), 1 << 32)
+    turns = rows - np.searchsorted(sorted_blocks, sorted_blocks)
+    return np.sort(turns << 32 | order)[:MOST_POINTS] % (1 << 32)
+
+
+def _deflated(values: Array) -> bytes:
+    deflate = zlib.compressobj(strategy=zlib.Z_RLE)  # as small here as the default, and faster
+    return deflate.compress(values.tobytes()) + deflate.flush()
+
+
+def unpacked(side: SampledPoints) -> tuple[Array, Array]:
+    """Each point's cell as (n, 3) integers, and its state."""
+    planes = np.frombuffer(zlib.decompress(side.cells), np.uint8).reshape(4, -1)
+    numbers = planes.T.copy().view("<u4").ravel().cumsum(dtype=np.int64)
+    states = np.frombuffer(zlib.decompress(side.states), np.uint8)
+    return np.column_stack(np.unravel_index(numbers, _GRID)), states
