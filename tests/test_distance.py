@@ -217,5 +217,6 @@ def test_normal_consistency_is_the_mean_of_both_directions():
 def test_each_tanks_and_temples_scene_has_its_threshold(scene, tau, tmp_path):
     np.save(tmp_path / f"{scene}.npy", [[0.0, 0, 0], [1, 0, 0], [2, 0, 0], [3, 0, 0]])
     ours = [[0, 0, 0.99 * tau], [1, 0, 1.01 * tau]]
-    result = evaluate_distance(ours, tmp_path / f"{scene}.npy", protocol="tanks-and-temples")
+    options = {"protocol": "tanks-and-temples", "crop_box": "-9,-9,-9,9,9,9"}
+    result = evaluate_distance(ours, tmp_path / f"{scene}.npy", **options)
     assert (result.tolerances, result.precision, result.recall) == ((tau,), (0.5,), (0.25,))

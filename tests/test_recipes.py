@@ -99,7 +99,8 @@ def test_eth3d_folders_are_not_every_benchmarks(tmp_path):
     with pytest.raises(InputError, match=r"no \.mlp project"):
         evaluate_distance(cloud(0), folder)
     for truth in folder, folder / "tile.npy":
-        result = evaluate_distance(cloud(0), truth, protocol="tanks-and-temples", tau=0.01)
+        options = {"protocol": "tanks-and-temples", "tau": 0.01, "crop_box": "0,0,0,1,1,1"}
+        result = evaluate_distance(cloud(0), truth, **options)
         assert (result.fscore, result.warnings) == ((1,), ())
 
 

@@ -41,6 +41,9 @@ def print_cloud_notes(result: Any) -> None:
         notes = [f"{cloud.points:,} points"]
         if cloud.sample_spacing:
             notes.append(f"sampled from a mesh every {cloud.sample_spacing:g} m")
+        elif cloud.is_mesh:
+            centres = " and face centres" * (result.settings.mesh == "centroids")
+            notes.append(f"a mesh's vertices{centres}")
         notes += [f"{cloud.dropped:,} not finite"] * bool(cloud.dropped)
         notes += [f"{cloud.excluded:,} withheld or of other classes"] * bool(cloud.excluded)
         notes += [f"{cloud.cropped:,} cropped"] * bool(cloud.cropped)
@@ -51,6 +54,8 @@ def print_cloud_notes(result: Any) -> None:
             fit = f", residual {step.residual:.3g} m over {step.used:,} of {step.offered:,}"
         if step.paired_by:
             fit += f", paired by {step.paired_by}"
+        if step.iterations:
+            fit += f", {step.iterations} iteration{'s' * (step.iterations > 1)}"
         if step.moved is not None:
             fit += f", moved the cloud by {step.moved:.3g} m"
         print(f"{'aligned by:':<16}{step.method}{fit}")

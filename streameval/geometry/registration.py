@@ -27,13 +27,7 @@ class Fit:
 
 def robust_similarity(source: Array, target: Array) -> Fit | None:
     """Least median of squares, then a refit without the outliers. None if all lie on a line."""
-    random = Random(0)
-    triples = (random.sample(range(len(source)), 3) for _ in range(_DRAWS))
-    fits = [
-        umeyama(source[triple], target[triple], True)
-        for triple in triples
-        if min(spanned_dimensions(source[triple]), spanned_dimensions(target[triple])) >= 2
-    ]
+    fits = _drawn_fits(source, target)
     if not fits:
         return None
 
@@ -47,3 +41,39 @@ def robust_similarity(source: Array, target: Array) -> Fit | None:
         good = errors(best) <= _OUTLIER_MEDIANS * np.sort(errors(best))[middle]
         best = umeyama(source[good], target[good], True)
     return Fit(best, rms(errors(best)[good]), int(good.sum()))
+
+
+def consensus_similarity(source: Array, target: Array, limit: float) -> Fit | None:
+    """The most pairs closer than `limit`, then their lowest RMS. None if no three are.
+
+    The best draw is refitted to its pairs while that improves it, so the draws hardly matter.
+    """
+
+    def judged(matrix: Array) -> tuple[Fit, Array]:
+        errors = lengths(transformed(matrix, source) - target)
+        good = errors < limit
+        return Fit(matrix, rms(errors[good]) if good.any() else 0, int(good.sum())), good
+
+    def merit(judgement: tuple[Fit, Array]) -> tuple[int, float]:
+        return judgement[0].used, -judgement[0].residual
+
+    best = max(map(judged, _drawn_fits(source, target)), key=merit, default=None)
+    if best is None or best[0].used < 3:
+        return None
+    while spanned_dimensions(source[good := best[1]]) >= 2:
+        refitted = judged(umeyama(source[good], target[good], True))
+        if merit(refitted) <= merit(best):
+            break
+        best = refitted
+    return best[0]
+
+
+def _drawn_fits(source: Array, target: Array) -> list[Array]:
+    """Similarities through three pairs each, which are the same in every run."""
+    random, draws = Random(0), _DRAWS if len(source) >= 3 else 0
+    triples = (random.sample(range(len(source)), 3) for _ in range(draws))
+    return [
+        umeyama(source[triple], target[triple], True)
+        for triple in triples
+        if min(spanned_dimensions(source[triple]), spanned_dimensions(target[triple])) >= 2
+    ]

@@ -1,70 +1,154 @@
-"""Replacing the points of each voxel by their mean, as Open3D's `voxel_down_sample` does."""
+"""Thinning as Open3D does: to the mean of each voxel, or to every k-th point."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.compiled.jit import kernel
+from streameval.compiled.jit import inlined, kernel
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.arena import Storage
-from streameval.engine.storage.placing import moved
+from streameval.engine.storage.placing import cast
 from streameval.engine.storage.sources import (
+    Run,
     Source,
     are_finite,
     each_run,
     row_count,
+    runs_of,
     spans,
     surveyed,
 )
+from streameval.engine.storage.spool import Block
 from streameval.engine.storage.spooled_rows import SpooledRows
 from streameval.engine.storage.tiles import Tile, TileStore
 from streameval.engine.voxels.grouping import first_in_cell
-from streameval.geometry.transforms import translation
+
+# A coordinate is summed in two parts of 32 bits, so a voxel's first million points add up
+# without rounding, whatever their order.
+_COARSE, _FINE, _COUNT, _SUMS = 0, 3, 6, 7  # where each starts among a voxel's sums
+_COARSE_GRID, _FINE_GRID = 2.0**21, 2.0**-11
 
 
 def voxel_means(
     session: Session, storage: Storage, sources: Sequence[Source], voxel_size: float
-) -> Source:
-    """The grid starts half a voxel below the cloud's lowest corner."""
+) -> tuple[Source, int]:
+    """The means, and the number of finite points that they are of.
+
+    The grid starts half a voxel below the cloud's lowest corner.
+    """
     origin = _lowest_corner(session, sources) - voxel_size / 2
     spool = storage.spool(25 * row_count(sources), shares.THINNED)
-    means = SpooledRows(spool, 3, dtype=float)
 
     def cells_of(points: Array) -> Array:
-        return np.floor(moved(points, translation(-origin), np.float64) / voxel_size)
+        cells = np.empty((len(points), 3))
+        _locate(cast(points, np.float64).reshape(-1), origin, voxel_size, cells.reshape(-1))
+        return cells
 
-    def thin(region: Tile) -> None:
-        cells, sums, counts = np.empty((0, 3)), np.empty((0, 3)), np.empty(0)
+    def thin(region: Tile) -> Block:
+        cells, sums = np.empty((0, 3)), np.empty((0, _SUMS))
         for first, stop in spans(region.count, session.plan.chunk_points):
             points = store.rows(Tile(region.region, first, stop - first, False))
-            cells, sums = np.vstack([cells, cells_of(points)]), np.vstack([sums, points])
-            counts = np.concatenate([counts, np.ones(len(points))])
-            firsts = first_in_cell(cells)
-            _add_to_firsts(firsts, sums, counts)
-            kept = np.flatnonzero(firsts == np.arange(len(firsts)))
-            cells, sums, counts = (values.take(kept, axis=0) for values in (cells, sums, counts))
-        means.append(sums / counts[:, None])
+            cells = np.vstack([cells, cells_of(points)]) if first else cells_of(points)
+            earlier, sums = sums, np.empty((len(cells), _SUMS))
+            sums[: len(earlier)] = earlier
+            count = _add(points, first_in_cell(cells), origin, voxel_size, cells, sums)
+            cells, sums = cells[:count], sums[:count]
+        _divide(sums, cells)
+        return spool.append(cells)
 
     with session.scope():
         store = TileStore(session, sources, session.plan.chunk_points * 3 // 4, cells_of)
-        session.each(thin, store.regions)
+        means = SpooledRows(spool, 3, session.each(thin, store.regions), np.float64)
     spool.trim()
-    return surveyed(session, len(means), means.read)
+    return surveyed(session, len(means), means.read), store.count
 
 
-@kernel
-def _add_to_firsts(firsts: Array, sums: Array, counts: Array) -> None:
-    for row in range(len(firsts)):
-        if firsts[row] != row:
-            counts[firsts[row]] += counts[row]
-            for axis in range(3):
-                sums[firsts[row], axis] += sums[row, axis]
+def about_as_many(
+    session: Session, storage: Storage, sources: Sequence[Source], wanted: int
+) -> list[Source]:
+    """Every k-th finite point in input order, where k is `count / wanted`, rounded."""
+    if round(row_count(sources) / wanted) <= 1:
+        return list(sources)
+    counts = each_run(session, sources, lambda rows: int(np.count_nonzero(are_finite(rows))))
+    stride = round(sum(counts) / wanted)
+    if stride <= 1:
+        return list(sources)
+    spool = storage.spool(25 * sum(counts) // stride, shares.THINNED)
+
+    def pick(item: tuple[Run, int]) -> Block:
+        rows, before = item[0].read(), item[1]
+        return spool.append(rows[np.flatnonzero(are_finite(rows))[-before % stride :: stride]])
+
+    runs = zip(runs_of(sources, session.plan.run_points), accumulate([0, *counts]), strict=False)
+    picked = SpooledRows(spool, 3, session.each(pick, list(runs)))
+    return [surveyed(session, len(picked), picked.read)]
 
 
 def _lowest_corner(session: Session, sources: Sequence[Source]) -> Array:
-    def lowest(points: Array) -> Array:
-        return points.T.compress(are_finite(points), axis=1).min(axis=1, initial=np.inf)
+    def lowest(points: Array) -> tuple[float, float, float]:
+        return _lowest(cast(points, np.float64))
 
     return np.min([np.full(3, np.finfo(float).max), *each_run(session, sources, lowest)], axis=0)
+
+
+@kernel
+def _lowest(points: Array) -> tuple[float, float, float]:
+    left = front = bottom = np.inf
+    for row in range(len(points)):
+        x, y, z = points[row, 0], points[row, 1], points[row, 2]
+        if np.isfinite(x) & np.isfinite(y) & np.isfinite(z):
+            left, front, bottom = min(left, x), min(front, y), min(bottom, z)
+    return left, front, bottom
+
+
+@kernel
+def _locate(points: Array, origin: Array, size: float, cells: Array) -> None:
+    left, front, bottom = origin[0], origin[1], origin[2]
+    for point in range(len(points) // 3):
+        x, y, z = np.uint64(3 * point), np.uint64(3 * point + 1), np.uint64(3 * point + 2)
+        cells[x] = np.floor((points[x] - left) / size)
+        cells[y] = np.floor((points[y] - front) / size)
+        cells[z] = np.floor((points[z] - bottom) / size)
+
+
+@kernel
+def _add(
+    points: Array, firsts: Array, origin: Array, size: float, cells: Array, sums: Array
+) -> int:
+    """`cells` has the voxels so far, then each point's. Moves new ones up; returns their number."""
+    count = earlier = len(cells) - len(points)
+    for row in range(earlier, len(cells)):
+        if firsts[row] == row:
+            voxel, count = np.uint64(count), count + 1
+            firsts[row] = voxel
+            for axis in range(3):
+                cells[voxel, axis] = cells[row, axis]
+            for column in range(_SUMS):
+                sums[voxel, column] = 0
+        else:
+            voxel = np.uint64(firsts[firsts[row]])
+        sums[voxel, _COUNT] += 1
+        for axis in range(3):
+            value = points[np.uint64(row - earlier), axis]
+            reach = abs(origin[axis] + size * cells[voxel, axis]) + size
+            coarse = _rounded(value, reach * _COARSE_GRID)
+            sums[voxel, _COARSE + axis] += coarse
+            sums[voxel, _FINE + axis] += _rounded(value - coarse, reach * _FINE_GRID)
+    return count
+
+
+@inlined
+def _rounded(value: float, larger: float) -> float:
+    """To the last place of a much larger number."""
+    return (value + larger) - larger
+
+
+@kernel
+def _divide(sums: Array, means: Array) -> None:
+    for voxel in range(len(sums)):
+        for axis in range(3):
+            total = sums[voxel, _COARSE + axis] + sums[voxel, _FINE + axis]
+            means[voxel, axis] = total / sums[voxel, _COUNT]

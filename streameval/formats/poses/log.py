@@ -7,6 +7,8 @@ from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.formats.text.table import read_numbers
 
+RECORD_NUMBERS = 19
+
 
 def claims(files: PoseFiles) -> bool:
     if files.stated_format:
@@ -17,9 +19,9 @@ def claims(files: PoseFiles) -> bool:
 def read(files: PoseFiles) -> Trajectory:
     path = files.name
     numbers = read_numbers(path)
-    if len(numbers) % 19:
+    if len(numbers) % RECORD_NUMBERS:
         raise InputError(path, "is truncated, or is not a .log: each pose is 3 integers and a 4×4")
-    records = numbers.reshape(-1, 19)
+    records = numbers.reshape(-1, RECORD_NUMBERS)
     # Tanks and Temples' converter writes -1 and the identity for an image without a pose.
     is_absent = (records[:, 1] == -1) & (records[:, 3:] == np.eye(4).ravel()).all(axis=1)
     records = records[~is_absent]

@@ -69,6 +69,7 @@ def _summary(session: Session, scored: Scored) -> CloudSummary:
         sample_spacing=side.sample_spacing,
         excluded=excluded,
         states_units=all(map(_states_units, clouds)),
+        is_mesh=any(cloud.faces for cloud in clouds),
     )
 
 

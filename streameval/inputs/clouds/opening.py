@@ -1,7 +1,7 @@
 """Opening one side of a comparison: files or arrays, with units and poses. No point is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -56,6 +56,10 @@ class OpenedSide:
     def georeference(self) -> Georeference:
         """The system and units in which another file would overlay this side."""
         return self.parts[0].georeference if self.parts else Georeference()
+
+    def with_warning(self, warning: str) -> "OpenedSide":
+        warnings = (*self.layout.warnings, warning)
+        return replace(self, layout=self.layout._replace(warnings=warnings))
 
 
 def open_reconstruction(reconstruction: Any, settings: CloudSettings) -> OpenedSide:

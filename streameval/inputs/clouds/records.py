@@ -11,6 +11,7 @@ class CloudSummary(Record, frozen=True, kw_only=True):
     sample_spacing: float | None  # if the points are samples of a mesh
     excluded: int = 0  # LAS points that are withheld, or not of a chosen class
     states_units: bool = False  # so that the options for units had no effect
+    is_mesh: bool = False  # so that the setting `mesh` chose its points
 
 
 class Step(Record, frozen=True, kw_only=True):
@@ -20,6 +21,7 @@ class Step(Record, frozen=True, kw_only=True):
     offered: int | None = None
     moved: float | None = None  # by ICP: the median over the reconstruction's points, in metres
     paired_by: str | None = None  # what the cameras were paired by
+    iterations: int | None = None  # of a benchmark's ICP
 
 
 class Alignment(Record, frozen=True, kw_only=True):

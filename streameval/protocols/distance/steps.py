@@ -12,7 +12,7 @@ from streameval.engine.search.forest import Forest
 from streameval.engine.search.nearest import nearest_distances
 from streameval.engine.search.tree import Tree
 from streameval.engine.storage.arena import Storage
-from streameval.engine.storage.sources import Source, count_finite
+from streameval.engine.storage.sources import Source
 from streameval.engine.voxels.thinning import voxel_means
 from streameval.inputs.clouds.alignment import place_aligned
 from streameval.inputs.clouds.diagnosis import Scored
@@ -109,9 +109,8 @@ class Steps:
     def thin(self, points: Points, voxel_size: float) -> Points:
         """Replace the points of each voxel by their mean."""
         with self.session.phase("thinning"):
-            count = points.unthinned or count_finite(self.session, points.sources)
-            means = voxel_means(self.session, self.storage, points.sources, voxel_size)
-        return replace(points, sources=[means], unthinned=count)
+            means, count = voxel_means(self.session, self.storage, points.sources, voxel_size)
+        return replace(points, sources=[means], unthinned=points.unthinned or count)
 
     def index(self, points: Points) -> Prepared:
         with self.session.phase("indexing"):
