@@ -162,6 +162,9 @@ def test_nearest_points_within_a_maximum_distance(limit, sizes):
     with session_with(**sizes) as session:
         forest = Forest(session, session.storage(0.5), [source_of(session, others)])
         distances = nearest.nearest_distances(tree, forest, limit)
+        asking = tree.rows()[:, 0] > 1
+        asked = nearest.nearest_distances(tree, forest, limit, asking)
         points = nearest_points(tree, forest, limit)
     assert np.array_equal(distances, np.where(within, apart.min(axis=1), np.inf))
+    assert np.array_equal(asked, np.where(asking, distances, np.nan), equal_nan=True)
     assert np.array_equal(points, np.where(within[:, None], others[apart.argmin(axis=1)], np.inf))

@@ -112,17 +112,22 @@ def test_overflowing_points_are_in_front_of_the_beams_at_right_angles(half_angle
         )
 
 
-def test_a_cropped_mesh_may_have_any_backdrop(tmp_path):
+@pytest.mark.parametrize("mesh", ["sample", "surface"])
+def test_a_cropped_mesh_may_have_any_backdrop(mesh, tmp_path):
     vertices, faces = writers.grid_mesh(1, 1.0)
     truth = np.random.default_rng(0).random((500, 3)) * [1, 1, 0.01]
     results = []
     for side in 2, 2000:
         writers.write_mesh(tmp_path / "a.ply", (vertices - [0.5, 0.5, 0]) * side, faces)
         results.append(
-            evaluate_distance(tmp_path / "a.ply", truth, crop_box=[0, 0, -1, 0.5, 0.5, 1])
+            evaluate_distance(
+                tmp_path / "a.ply", truth, crop_box=[0, 0, -1, 0.5, 0.5, 1], mesh=mesh
+            )
         )
     assert results[0].reconstruction_to_truth == results[1].reconstruction_to_truth
-    assert results[1].reconstruction.points == pytest.approx(100**2, 0.02)
+    spacing = results[1].reconstruction.sample_spacing
+    assert spacing == {"sample": 0.005, "surface": 0.0014}[mesh]
+    assert results[1].reconstruction.points == pytest.approx((0.5 / spacing) ** 2, 0.02)
 
 
 def test_samples_in_a_box_are_those_of_the_whole_mesh():

@@ -34,9 +34,11 @@ class Faces:
             self._forests = [Forest(session, storage, [source]) for source in classes[::-1]]
         self.count = sum(forest.count for forest in self._forests)
 
-    def distances(self, queries: Tree, max_distance: float = np.inf) -> Array:
-        """From each point to the nearest face; infinite where that is beyond `max_distance`."""
-        return distances_to_forests(queries, self._forests, max_distance)
+    def distances(
+        self, queries: Tree, max_distance: float = np.inf, asking: Array | None = None
+    ) -> Array:
+        """As `nearest_distances`, to the nearest face."""
+        return distances_to_forests(queries, self._forests, max_distance, asking)
 
     def nearest(self, queries: Tree, max_distance: float = np.inf) -> NearestFaces:
         """The same, with where that face is and how it lies. It takes about twice as long."""

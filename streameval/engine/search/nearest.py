@@ -43,37 +43,52 @@ from streameval.engine.search.walk import (
 )
 
 
-def nearest_distances(queries: Tree, forest: Forest, max_distance: float = np.inf) -> Array:
-    """Infinite where nothing is within `max_distance`, which shortens the search."""
-    return distances_to_forests(queries, [forest], max_distance)
+def nearest_distances(
+    queries: Tree, forest: Forest, max_distance: float = np.inf, asking: Array | None = None
+) -> Array:
+    """Infinite where nothing is within `max_distance`, which shortens the search.
+
+    Points outside the mask `asking` cost no search, and get NaN. Copies must agree in it.
+    """
+    return distances_to_forests(queries, [forest], max_distance, asking)
 
 
-def distances_to_forests(queries: Tree, forests: Sequence[Forest], max_distance: float) -> Array:
+def distances_to_forests(
+    queries: Tree, forests: Sequence[Forest], max_distance: float, asking: Array | None
+) -> Array:
     """The same, for the nearest of several. Each search starts from what those before found."""
-    reach, no_limits = bound_beyond(max_distance), np.empty(0, queries.points.dtype)
-    squared = _search(queries, forests, no_limits, reach)[: queries.size]
+    reach, dtype = bound_beyond(max_distance), queries.points.dtype
+    bounds = np.full(padded(queries.size), reach, dtype)
+    if asking is not None:
+        bounds[~np.pad(asking, (0, len(bounds) - len(asking)), "edge")] = 0
+    _search(queries, forests, np.empty(0, dtype), bounds, reach)
+    squared = bounds[: queries.size]
     distances = np.sqrt(squared)
     if max_distance < np.inf:
         distances[(squared >= reach) | (distances > max_distance)] = np.inf
+    if asking is not None:
+        distances[~asking] = np.nan
     return distances
 
 
 def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) -> Array:
     """For each lane of each leaf, the first tolerance within which there is a neighbour."""
     limits = np.nextafter(squared_tolerances, np.float32(np.inf))  # bounds are exclusive
-    bounds = _search(queries, [forest], limits, limits[-1])
+    bounds = np.full(padded(queries.size), limits[-1], limits.dtype)
+    _search(queries, [forest], limits, bounds, limits[-1])
     classes = np.empty(len(bounds), np.uint8)
     _classify(bounds, limits, classes)
     return classes
 
 
-def _search(queries: Tree, forests: Sequence[Forest], limits: Array, reach: float) -> Array:
-    bounds = np.full(padded(queries.size), reach, limits.dtype)
+def _search(
+    queries: Tree, forests: Sequence[Forest], limits: Array, bounds: Array, reach: float
+) -> None:
+    """Lower `bounds`, of which none exceeds `reach`."""
     reaches = np.full(-(-queries.size // LANES**2), reach, limits.dtype)
     for forest in forests:
         if not _sweep(queries, forest, False, limits, bounds, reaches):
             _sweep(queries, forest, True, limits, bounds, reaches)
-    return bounds
 
 
 def _sweep(

@@ -37,14 +37,16 @@ class Mesh:
 
     def each(self, task: Callable[[Array], Outcome]) -> list[Outcome]:
         """Run a task on all batches of (n, 3, 3) float64 triangles in the world frame."""
-        return self._session.workers.each(lambda faces: task(self._corners(faces)), self._faces())
+        return self._session.workers.each(lambda faces: task(self.corners(faces)), self.faces())
 
-    def _faces(self) -> Iterator[Array]:
+    def faces(self) -> Iterator[Array]:
+        """Batches of (n, 3) vertex numbers."""
         size = self._session.plan.chunk_points
         for faces in self._cloud.triangles(size):
             yield from (faces[first:stop] for first, stop in spans(len(faces), size))
 
-    def _corners(self, faces: Array) -> Array:
+    def corners(self, faces: Array) -> Array:
+        """The triangles of such a batch."""
         if not 0 <= faces.min() <= faces.max() < len(self.vertices):
             raise InputError(self.name, f"a face names a vertex beyond its {len(self.vertices):,}")
         stored = self.vertices.take(faces.ravel())

@@ -81,12 +81,12 @@ class Measure:
         limits = np.nextafter(self.tolerances, -1) if strict else np.array(self.tolerances)
         target, max_distance = self.targets.get(role), self.max_distance
         reach = math.inf if max_distance is None else max_distance
+        # What is discarded need not be found, unless the user gets each distance.
+        searched = min(reach, discard_from) if discard_from and target is None else reach
 
         def measure(number: int) -> _TileDistances:
             tree = forest.tree(number)
-            distances = answering.distances(tree, reach)
-            if asks:
-                distances[~asks(tree.rows())] = np.nan
+            distances = answering.distances(tree, searched, asks(tree.rows()) if asks else None)
             per_point.set(number, distances)
             if self.view:
                 self.view.add_distances(role, tree, distances, limits)

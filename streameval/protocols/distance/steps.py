@@ -45,10 +45,10 @@ class Prepared:
     is_cut: bool
     faces: Faces | None = None  # that answer in place of the forest's points
 
-    def distances(self, queries: Tree, max_distance: float) -> Array:
+    def distances(self, queries: Tree, max_distance: float, asking: Array | None) -> Array:
         if self.faces is None:
-            return nearest_distances(queries, self.forest, max_distance)
-        return self.faces.distances(queries, max_distance)
+            return nearest_distances(queries, self.forest, max_distance, asking)
+        return self.faces.distances(queries, max_distance, asking)
 
     @property
     def scored(self) -> Scored:
