@@ -18,6 +18,7 @@ from streameval.system import free_address_space
 RUNTIME_BYTES = 272 * MIB
 _LATE_IMPORT_BYTES = 48 * MIB
 THREAD_BYTES = 40 * MIB  # one tile, its index, and the part of a spilled one that it maps
+OCCLUSION_BYTES = 16 * MIB  # more, to draw a mesh: a band's rays, and an image's silhouettes
 LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + 8 * MIB
 # Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
 # each thread's stack, heap and BLAS buffer.

@@ -9,15 +9,13 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
-from streameval.engine.storage.sources import decoded, spans
-from streameval.engine.storage.spooled_rows import SpooledRows
+from streameval.engine.storage.meshes import Mesh
 from streameval.engine.visibility.bands import HIDDEN, Band
 from streameval.engine.visibility.edges import HalfEdges, winged_edges
 from streameval.engine.visibility.pieces import Piece, Pieces, PieceWriter
 from streameval.engine.visibility.raster import render
 from streameval.engine.visibility.silhouettes import hide_behind, visible_outline
-from streameval.errors import InputError
-from streameval.formats.clouds.cloud import Chunk, Cloud
+from streameval.formats.clouds.cloud import Cloud
 
 
 class Surface(NamedTuple):
@@ -55,32 +53,21 @@ def _load(
     session: Session, writer: PieceWriter, surface: Surface
 ) -> tuple[list[Piece | None], list[Piece | None]]:
     """Its triangles and its edges."""
-    mesh, size = surface.mesh, session.plan.chunk_points
+    spool = partial(session.spool, share=shares.MESH_TABLES)
 
     def triangles(faces: Array) -> Piece | None:
-        if not 0 <= faces.min() <= faces.max() < len(vertices):
-            raise InputError(mesh.name, f"a face names a vertex beyond its {len(vertices):,}")
+        corners = mesh.corners(faces)
         if surface.has_outline:
             half_edges.add(faces)
-        return writer.write(vertices.take(faces.ravel()).reshape(-1, 9), surface.world_from_stored)
+        return writer.write(corners.reshape(-1, 9), surface.world_from_stored)
 
     def edges(bucket: int) -> Piece | None:
-        found = winged_edges(half_edges.bucket(bucket), vertices)
+        found = winged_edges(half_edges.bucket(bucket), mesh.vertices)
         return writer.write(found, surface.world_from_stored)
 
     with session.scope():
-        vertices = _vertices(session, mesh)
-        spool = session.spool(share=shares.MESH_TABLES)
-        half_edges = HalfEdges(spool, len(vertices), max(1, size // 8))
-        batches = (it[a:b] for it in mesh.triangles(size) for a, b in spans(len(it), size))
-        pieces = session.workers.each(triangles, batches)
+        mesh = Mesh(session, spool(), surface.mesh, np.eye(4))
+        half_edges = HalfEdges(spool(), len(mesh.vertices), max(1, session.plan.chunk_points // 8))
+        pieces = session.workers.each(triangles, mesh.faces())
         buckets = half_edges.buckets if surface.has_outline else ()
         return pieces, session.workers.each(edges, buckets)
-
-
-def _vertices(session: Session, mesh: Cloud) -> SpooledRows:
-    def as_doubles(chunk: Chunk) -> Array:
-        return chunk().astype(np.float64)
-
-    chunks = (partial(as_doubles, chunk) for chunk in mesh.chunks(session.plan.chunk_points))
-    return decoded(session, session.spool(share=shares.MESH_TABLES), chunks)

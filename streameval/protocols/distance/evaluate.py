@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from streameval.aliases import Array, Data, FilePath
 from streameval.calls import takes
 from streameval.engine.runtime import shares
-from streameval.engine.runtime.budget import Memory
+from streameval.engine.runtime.budget import OCCLUSION_BYTES, Memory
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.normals import NORMAL_WORK, Normals
@@ -67,7 +67,9 @@ def evaluate_distance(call: DistanceCall, settings: DistanceSettings) -> Distanc
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
         opened = open_reconstruction(call.reconstruction, settings)
         opened_truth = open_side("truth", layout, settings)
-        plan = plan_reading([opened, opened_truth], call.memory, call.threads, call.scratch)
+        limits = call.memory, call.threads, call.scratch
+        occluding = OCCLUSION_BYTES * (settings.occlusion == "own")
+        plan = plan_reading([opened, opened_truth], *limits, occluding)
         session = stack.enter_context(Session(plan, call.progress))
         targets = _targets(call, outputs, opened_truth.georeference)
         check_systems(opened, opened_truth, settings)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streameval.aliases import FilePath
+from streameval.engine.runtime.budget import OCCLUSION_BYTES
 from streameval.engine.visibility.surfaces import Surface
 from streameval.errors import InputError
 from streameval.formats.clouds.opening import cloud_files
@@ -16,8 +17,6 @@ from streameval.inputs.clouds.settings import CloudSettings
 from streameval.protocols.ground_truth.registration import Photographs
 from streameval.protocols.ground_truth.settings import GroundTruthSettings
 from streameval.protocols.ground_truth.stereo import StereoPair
-
-_MESH_BYTES = 16 << 20  # a band's rays, and an image's silhouettes
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Inputs:
     def opening_bytes(self) -> int:
         """That a thread holds besides its tile."""
         stereo = self.pair.held_bytes if self.pair else 0
-        return self.masks.opening_bytes + stereo + _MESH_BYTES * bool(self.surfaces)
+        return self.masks.opening_bytes + stereo + OCCLUSION_BYTES * bool(self.surfaces)
 
 
 def open_inputs(scans: Any, cameras: FilePath, settings: GroundTruthSettings) -> Inputs:
