@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from streameval.protocols.distance.evaluate import evaluate_distance
     from streameval.protocols.ground_truth.make import make_ground_truth
     from streameval.protocols.multiview.evaluate import evaluate_multiview
+    from streameval.protocols.pointmap.evaluate import evaluate_pointmap
     from streameval.protocols.pose.evaluate import evaluate_pose
     from streameval.protocols.slam.evaluate import evaluate_slam
     from streameval.protocols.twoview.evaluate import evaluate_twoview
@@ -24,6 +25,7 @@ __all__ = [
     "evaluate_depth",
     "evaluate_distance",
     "evaluate_multiview",
+    "evaluate_pointmap",
     "evaluate_pose",
     "evaluate_slam",
     "evaluate_twoview",
@@ -34,6 +36,7 @@ _MODULES = {
     "evaluate_depth": "streameval.protocols.depth.evaluate",
     "evaluate_distance": "streameval.protocols.distance.evaluate",
     "evaluate_multiview": "streameval.protocols.multiview.evaluate",
+    "evaluate_pointmap": "streameval.protocols.pointmap.evaluate",
     "evaluate_pose": "streameval.protocols.pose.evaluate",
     "evaluate_slam": "streameval.protocols.slam.evaluate",
     "evaluate_twoview": "streameval.protocols.twoview.evaluate",

@@ -18,6 +18,7 @@ COMMANDS = {
     "slam": "ETH3D SLAM trajectory errors.",
     "depth": "E3D-Bench depth errors.",
     "pose": "E3D-Bench camera pose errors.",
+    "pointmap": "E3D-Bench Acc, Comp and NC of point maps.",
     "ground-truth": "Cut laser scans to what photographs see, as ETH3D does.",
     "info": "What a file holds, as streameval reads it.",
     "run": "Methods × scenes from a config, here or on a cluster.",

@@ -7,4 +7,6 @@ PRESET = Preset(
     scale=1000,
     masks="binary_masks",
     poses=("cams",),
+    in_millimetres=True,
+    for_point_maps={"erosion": 10},
 )

@@ -8,4 +8,5 @@ PRESET = Preset(
     max_depth=10,
     poses=("poses.txt",),
     pose_format="nrgbd",
+    intrinsics={"": (554.2562584220408, 554.2562584220408, 320, 240)},  # 60° across 640 pixels
 )

@@ -8,4 +8,5 @@ PRESET = Preset(
     limits={"midas": {"clip_max": 10}},
     prepared="depth_90",
     poses=("pose", "pose_90.txt"),
+    for_point_maps={"prepared": None},  # those frames are renumbered, and the poses are not
 )

@@ -8,4 +8,10 @@ PRESET = Preset(
     max_depth=10,
     poses=(),
     pose_format="matrices",
+    # Depth that was projected into the colour camera, and the sensor's own.
+    intrinsics={".proj.png": (525, 525, 320, 240), "": (585, 585, 320, 240)},
+    caveats={
+        ".depth.png": "its depth is not in the colour camera, so pixels do not match a "
+        "prediction's; published figures are on .depth.proj.png files"
+    },
 )

@@ -8,4 +8,5 @@ PRESET = Preset(
     limits={"midas": {"clip_max": 10}},
     poses=("groundtruth.txt",),
     pose_format="tum",
+    intrinsics={"": (535.4, 539.2, 320.1, 247.6)},  # of the camera freiburg3
 )

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from streameval.formats.files import unchanged
 from streameval.inputs.items import SINGLE, Item, Items
-from streameval.results import Result, name_of
+from streameval.results import Progress, Result, name_of
 
 Scored = TypeVar("Scored", bound=Result)
 
@@ -35,3 +35,8 @@ def score_items(
     fields["inputs"] = {role: name_of(source, role) for role, source in roles.items()}
     fields["items"] = dict(zip(names, results, strict=True))
     return type(results[0])(**fields)
+
+
+def overall(progress: Progress, number: int, count: int, phase: str, share: float) -> None:
+    """Report the progress of item `number` as that of all `count`."""
+    progress(phase, (number + share) / count)

@@ -12,6 +12,7 @@ PROTOCOLS = {
     "slam": "streameval.protocols.slam.protocol:SLAM",
     "depth": "streameval.protocols.depth.protocol:DEPTH",
     "pose": "streameval.protocols.pose.protocol:POSE",
+    "pointmap": "streameval.protocols.pointmap.protocol:POINTMAP",
 }
 
 

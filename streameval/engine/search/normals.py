@@ -29,17 +29,18 @@ class Normals:
         """In leaves, like the tile's points."""
         return self._spool.view(self._blocks[number])
 
+    def cosines(self, number: int, other: "Normals") -> Array:
+        """For a tile: the `|cosine|` between each point's normal and its nearest neighbour's."""
+        tree = self.forest.tree(number)
+        found = np.concatenate([*k_nearest(tree, other.forest, 1, other.of)])
+        own, nearest = unpack(self.of(number), tree.size), found[: tree.size, 0]
+        x, y, z = (own * nearest).T
+        return np.abs(x + y + z)
+
     def agreement_with(self, other: "Normals") -> float:
-        """The mean `|cosine|` between each point's normal and its nearest neighbour's."""
-
-        def total(number: int) -> int:
-            tree = self.forest.tree(number)
-            found = np.concatenate([*k_nearest(tree, other.forest, 1, other.of)])
-            own, nearest = unpack(self.of(number), tree.size), found[: tree.size, 0]
-            x, y, z = (own * nearest).T
-            return exact_sum(np.abs(x + y + z))
-
-        totals = self._session.each(total, range(len(self.forest)))
+        """The mean of the `cosines`."""
+        tiles = range(len(self.forest))
+        totals = self._session.each(lambda number: exact_sum(self.cosines(number, other)), tiles)
         return rounded_mean(sum(totals), self.forest.count)
 
     def _estimate(self, number: int) -> Block:

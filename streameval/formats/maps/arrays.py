@@ -18,15 +18,18 @@ from streameval.formats.binary import (
     open_npz,
 )
 from streameval.formats.maps.stack import Hints, Map, Stack
+from streameval.formats.poses.arrays import is_world_to_camera
 
 _DEPTHS = ("depth", "depths", "depth_z", "depth_map", "depth_maps")
-_CAMERA_POINTS = ("local_points", "pts3d_cam", "pts3d_in_self_view")
+CAMERA_POINTS = ("local_points", "pts3d_cam", "pts3d_in_self_view")
 _DISPARITIES = ("disparity", "disps")
 _WORLD_POINTS = ("pts3d", "points", "world_points")  # if the archive also has cameras
-MAP_NAMES = (*_DEPTHS, *_CAMERA_POINTS, *_DISPARITIES, *_WORLD_POINTS, "arr_0")
+MAP_NAMES = (*_DEPTHS, *CAMERA_POINTS, *_DISPARITIES, *_WORLD_POINTS, "arr_0")
+# For the points of a scene. VGGT's authors advise those from its depth over its point head's.
+_PLACED = ("world_points_from_depth", "pts3d_in_other_view", *_WORLD_POINTS)
+POINT_NAMES = (*_PLACED, *CAMERA_POINTS, *_DEPTHS, *_DISPARITIES, "arr_0")
 CONFIDENCE_NAMES = ("depth_conf", "conf", "confidence", "conf_self", "arr_0")
-_WORLD_FROM_CAMERA = ("camera_poses", "cam_c2w")
-_CAMERA_FROM_WORLD = ("extrinsic", "extrinsics")
+_MATRICES = ("camera_poses", "cam_c2w", "extrinsic", "extrinsics")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +84,7 @@ def open_npz_maps(path: str, hints: Hints) -> Stack:
 def _cameras(path: str) -> Array | None:
     """Camera from world, (n, 3, 4), if the archive has them."""
     held = npz_sizes(path)
-    member = next((name for name in _WORLD_FROM_CAMERA + _CAMERA_FROM_WORLD if name in held), None)
+    member = next((name for name in _MATRICES if name in held), None)
     if member is None:
         return None
     stored = numeric(open_npz(path, member), path)
@@ -90,4 +93,4 @@ def _cameras(path: str) -> Array | None:
     matrices = np.tile(np.eye(4), (math.prod(stored.shape[:-2]), 1, 1))
     matrices[:, :3] = stored[:].reshape(-1, *stored.shape[-2:])[:, :3]
     with blaming(path, f"has {member} that are not poses", np.linalg.LinAlgError):
-        return (np.linalg.inv(matrices) if member in _WORLD_FROM_CAMERA else matrices)[:, :3]
+        return (matrices if is_world_to_camera(path, member) else np.linalg.inv(matrices))[:, :3]

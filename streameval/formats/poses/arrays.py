@@ -7,14 +7,15 @@ import numpy as np
 
 from streameval.aliases import Array, FilePath
 from streameval.errors import InputError
-from streameval.formats.binary import npz_member, numeric, open_npy, read_npz
+from streameval.formats.binary import npz_member, npz_sizes, numeric, open_npy, read_npz
 from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.stamps import in_seconds
 from streameval.formats.poses.trajectory import Trajectory
 
 _CAMERA_TO_WORLD = ("camera_poses", "cam_c2w", "cam2world", "c2w", "poses", "pose")
 _WORLD_TO_CAMERA = ("extrinsic", "extrinsics", "w2c", "pose_enc")
-NPZ_NAMES = (*_CAMERA_TO_WORLD, *_WORLD_TO_CAMERA, "arr_0")
+POSE_NAMES = (*_CAMERA_TO_WORLD, *_WORLD_TO_CAMERA)
+NPZ_NAMES = (*POSE_NAMES, "arr_0")
 _MATRICES = (4, 4), (3, 4)
 
 
@@ -34,7 +35,12 @@ def read_npz_poses(path: FilePath) -> Trajectory:
     if member == "pose_enc":  # VGGT's translation and quaternion, then its fields of view
         values = values[..., :7]
     poses = poses_from_array(str(path), values)
-    return poses.read_as(direction="world-to-camera" if member in _WORLD_TO_CAMERA else None)
+    return poses.read_as(direction="world-to-camera" if is_world_to_camera(path, member) else None)
+
+
+def is_world_to_camera(path: FilePath, member: str) -> bool:
+    """MapAnything's demo, known by its `final_mask`, has camera-to-world under VGGT's key."""
+    return member in _WORLD_TO_CAMERA and "final_mask" not in npz_sizes(path)
 
 
 def poses_from_array(name: str, values: Any) -> Trajectory:

@@ -1,6 +1,7 @@
 """A data set's own encoding and masks, applied to its depth maps."""
 
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,9 @@ def decoded(stack: Stack, data: Preset) -> Stack:
     def open_decoded(number: int) -> Map:
         stored = stack.open(number)
         depth = co3d_depth(stored) if data.half_float else stored.rows()
-        return Map(stored.name, np.where(_valid(mask, stored), depth, 0) if mask else depth)
+        if mask:
+            depth = np.where(_eroded(_valid(mask, stored), data.erosion), depth, 0)
+        return Map(stored.name, depth)
 
     held = 12 * stack.shape[0] * stack.shape[1] + (png_size(mask)[1] if mask else 0)
     return replace(stack, open=open_decoded, opening_bytes=stack.opening_bytes + held)
@@ -50,3 +53,11 @@ def _valid(mask: Path, depth: Map) -> Array:
         raise InputError(mask, f"differs in shape from {depth.name}")
     valid = values > values.max() // 2
     return valid[np.arange(rows) * height // rows][:, np.arange(columns) * width // columns]
+
+
+def _eroded(valid: Array, side: int) -> Array:
+    """By a square, as by OpenCV: an even side reaches further back, and the border erodes none."""
+    for _ in range(2 * (side > 1)):
+        padded = np.pad(valid, [(side // 2, (side - 1) // 2), (0, 0)], constant_values=True)
+        valid = reduce(np.logical_and, (padded[n : n + len(valid)] for n in range(side))).T
+    return valid

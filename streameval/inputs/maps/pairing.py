@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.datasets.presets import preset
 from streameval.errors import InputError
 from streameval.formats.maps.arrays import CONFIDENCE_NAMES, MAP_NAMES, stack_of_array
 from streameval.formats.maps.opening import open_stack
@@ -20,7 +19,7 @@ from streameval.inputs.frames.pairing import Pairing, pair_frames, says_nothing_
 from streameval.inputs.items import name_list
 from streameval.inputs.maps.decoding import decoded
 from streameval.inputs.maps.sequences import SequenceInputs, Side
-from streameval.inputs.maps.settings import MapSettings
+from streameval.inputs.maps.settings import FrameSettings
 from streameval.inputs.options import PairBy
 
 
@@ -39,7 +38,7 @@ class FramePair(NamedTuple):
 class Maps:
     """The frames of one side, through all of its stacks."""
 
-    def __init__(self, side: Side, settings: MapSettings, names: tuple[str, ...]) -> None:
+    def __init__(self, side: Side, settings: FrameSettings, names: tuple[str, ...]) -> None:
         self.name, self._paths = side.name, side.paths
         self.stacks = [
             open_stack(member, settings.truth_shape, names)
@@ -86,17 +85,20 @@ class _LayerMaps:
 class PairedFrames:
     """In the truth's order, or that of `frames`. Each is made when it is asked for."""
 
-    def __init__(self, inputs: SequenceInputs, settings: MapSettings) -> None:
+    def __init__(
+        self, inputs: SequenceInputs, settings: FrameSettings, names: tuple[str, ...] = MAP_NAMES
+    ) -> None:
+        """`names` are looked for in archives."""
         self._settings, self._layers = settings, list[_LayerMaps]()
-        self.truth = Maps(inputs.truth, settings, MAP_NAMES)
-        data = preset(settings.dataset, "depth")
+        self.truth = Maps(inputs.truth, settings, names)
+        data = settings.preset()
         self.truth.stacks = [decoded(stack, data) for stack in self.truth.stacks]
         self._truth_rows = np.zeros(1, np.int64)
         self.paired_by: PairBy = "index"
         for position, side in enumerate(inputs.predictions):
             trusted = inputs.confidences[position : position + 1]
             confidence = Maps(trusted[0], settings, CONFIDENCE_NAMES) if trusted else None
-            self._add(Maps(side, settings, MAP_NAMES), confidence)
+            self._add(Maps(side, settings, names), confidence)
         self.prediction = self._layers[0].prediction
 
     def __len__(self) -> int:
@@ -109,6 +111,10 @@ class PairedFrames:
             confidence = layer.confidence[row] if layer.confidence else None
             layers.append(Layer(layer.prediction[row], confidence))
         return FramePair(layers, self.truth[self._truth_rows[number]])
+
+    def rows_of(self, number: int) -> tuple[int, int]:
+        """A pair's places among the frames of `prediction` and of `truth`."""
+        return int(self._layers[0].rows[number]), int(self._truth_rows[number])
 
     def sides(self) -> Iterator[Maps]:
         """Those of which a pair opens one frame each."""
@@ -171,7 +177,7 @@ class PairedFrames:
         return rows[pairing.asked]
 
 
-def _refuse_unnumbered(estimate: Listing, truth: Listing, settings: MapSettings) -> None:
+def _refuse_unnumbered(estimate: Listing, truth: Listing, settings: FrameSettings) -> None:
     """A stack that is longer than its truth, as on KITTI, whose truth starts at frame 5."""
     if estimate.names or settings.pairing or settings.padded or settings.frames is not None:
         return

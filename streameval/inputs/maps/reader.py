@@ -11,7 +11,7 @@ from streameval.errors import InputError
 from streameval.formats.maps.stack import Map
 from streameval.geometry.resizing import resized_rows
 from streameval.inputs.maps.pairing import FramePair, PairedFrames
-from streameval.inputs.maps.settings import MapSettings
+from streameval.inputs.maps.settings import FrameSettings, MapSettings
 from streameval.inputs.maps.windows import shared_windows
 
 _BAND_PIXELS = 1 << 19
@@ -27,14 +27,23 @@ class Band(NamedTuple):
     gaps: int = 0  # pixels with truth whose prediction was filled with 0
 
 
-def depth_range(settings: MapSettings) -> tuple[np.float32, np.float32]:
+def depth_range(settings: FrameSettings) -> tuple[np.float32, np.float32]:
     """Truth strictly between these is scored."""
     return np.float32(settings.min_depth or 0), np.float32(settings.max_depth or _SKY)
 
 
-def has_truth(truth: Array, settings: MapSettings) -> Array:
+def has_truth(truth: Array, settings: FrameSettings) -> Array:
     low, high = depth_range(settings)
     return (truth > low) & (truth < high)
+
+
+def true_rows(truth: Map, start: int, stop: int, settings: FrameSettings) -> Array:
+    """In metres, as float32, with 0 where the stored value is saturated."""
+    stored = truth.rows(start, stop)
+    saturated = _SATURATED.get(stored.dtype.type)
+    if saturated and not stored.max() < saturated:
+        stored = np.where(stored == saturated, stored.dtype.type(0), stored)
+    return _in_metres(truth.name, stored, settings.truth_scale, "--truth-scale or --dataset")
 
 
 def inverts(settings: MapSettings) -> bool:
@@ -110,11 +119,7 @@ class FrameReader:
         return count
 
     def _true_rows(self, start: int, stop: int) -> Array:
-        stored, scale = self._truth.rows(start, stop), self._settings.truth_scale
-        saturated = _SATURATED.get(stored.dtype.type)
-        if saturated and not stored.max() < saturated:
-            stored = np.where(stored == saturated, stored.dtype.type(0), stored)
-        return _in_metres(self._truth.name, stored, scale, "--truth-scale or --dataset")
+        return true_rows(self._truth, start, stop, self._settings)
 
     def _predicted_rows(self, start: int, stop: int) -> Array:
         """NaN where there is no prediction."""

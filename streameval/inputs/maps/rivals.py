@@ -31,9 +31,9 @@ class RivalCheck:
 
     def __init__(self, pairs: PairedFrames, settings: MapSettings, is_inverse: bool) -> None:
         self._pairs, self._settings, self._is_inverse = pairs, settings, is_inverse
-        self._spread = _spread(list(range(len(pairs))))
+        self._spread = spread(list(range(len(pairs))))
         moves = pairs.moved_by_text_order()
-        self._moves = {number: moves[number] for number in _spread(list(moves))}
+        self._moves = {number: moves[number] for number in spread(list(moves))}
         wanted = *self._spread, *self._moves, *self._moves.values()
         self._bands: dict[int, dict[int, Array]] = {number: {} for number in wanted}
 
@@ -151,7 +151,7 @@ class RivalCheck:
         self._refuse(default, [rival for rival in rivals if rival.error < 45])
 
 
-def _spread(numbers: list[int]) -> list[int]:
+def spread(numbers: list[int]) -> list[int]:
     places = np.linspace(0, len(numbers) - 1, min(len(numbers), _FRAMES))
     return [numbers[round(place)] for place in places]
 

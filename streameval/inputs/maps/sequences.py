@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from streameval.datasets.description import Preset
-from streameval.datasets.presets import preset
 from streameval.errors import UsageError
 from streameval.formats.files import files_in
 from streameval.formats.maps.arrays import stack_of_array
@@ -31,7 +30,7 @@ from streameval.inputs.maps.folders import (
     confidence_files,
     depth_files,
 )
-from streameval.inputs.maps.settings import MapSettings
+from streameval.inputs.maps.settings import FrameSettings
 from streameval.results import is_path, name_of
 
 
@@ -41,6 +40,7 @@ class Side:
 
     name: str
     members: list[Any]
+    source: Any = None  # as the user named it, which may be the folder around the maps' own
 
     @property
     def paths(self) -> list[str]:
@@ -55,8 +55,8 @@ class SequenceInputs:
     confidences: list[Side]
     truth: Side
 
-    def files(self, settings: MapSettings) -> list[str]:
-        data = preset(settings.dataset, "depth")
+    def files(self, settings: FrameSettings) -> list[str]:
+        data = settings.preset()
         sides = [*self.predictions, *self.confidences, self.truth]
         paths = [path for side in sides for path in side.paths]
         paths += [str(extra) for path in self.truth.paths for extra in side_files(path, data)]
@@ -64,7 +64,7 @@ class SequenceInputs:
 
 
 def find_sequences(
-    prediction: Any, truth: Any, confidence: Any, settings: MapSettings
+    prediction: Any, truth: Any, confidence: Any, settings: FrameSettings
 ) -> Items[SequenceInputs]:
     """One sequence, or each of a folder's. No map is read yet."""
     several = isinstance(confidence, list | tuple)
@@ -74,7 +74,7 @@ def find_sequences(
         raise UsageError(
             f"{len(predictions)} predictions need as many confidences, not {len(weights)}"
         )
-    data = preset(settings.dataset, "depth")
+    data = settings.preset()
     places = (*(data.depth or ()), *filter(None, [data.prepared]))
     finders = (
         Finder((".npy", ".npz"), partial(_if_it_has_maps, places=MODEL_DEPTH + places)),
@@ -86,11 +86,11 @@ def find_sequences(
         def item(source: Any) -> Any:
             return source if name == SINGLE else Path(source, pair.estimate.name)
 
-        predicted = [_side(item(one), "prediction", MODEL_DEPTH + places) for one in predictions]
+        predicted = [side_of(item(one), "prediction", MODEL_DEPTH + places) for one in predictions]
         confidences = [
-            _side(item(w), "confidence", MODEL_CONFIDENCE, confidence_files) for w in weights
+            side_of(item(w), "confidence", MODEL_CONFIDENCE, confidence_files) for w in weights
         ]
-        true_side = _side(pair.truth, "truth", places)
+        true_side = side_of(pair.truth, "truth", places)
         if settings.frames is None:
             true_side = _prepared(pair.truth, data, predicted[0], true_side) or true_side
         return SequenceInputs(predicted, confidences, true_side)
@@ -108,26 +108,27 @@ def _if_it_has_maps(folder: Path, places: Sequence[str]) -> Path | None:
     return folder if has_maps else None
 
 
-def _side(
+def side_of(
     source: Any,
     role: str,
     places: Sequence[str],
     choose: Callable[[Path], list[Path]] = depth_files,
 ) -> Side:
     members: list[Any] = [source]
+    name = name_of(source, role)
     if is_folder(source):
-        source = _maps_folder(Path(source), places)
-        members = choose(source)
+        folder = _maps_folder(Path(source), places)
+        name, members = str(folder), choose(folder)
     elif isinstance(source, list | tuple) and all(is_path(s) or np.ndim(s) >= 2 for s in source):
         members = list(source)
-    return Side(name_of(source, role), [os.fspath(m) if is_path(m) else m for m in members])
+    return Side(name, [os.fspath(m) if is_path(m) else m for m in members], source)
 
 
 def _prepared(source: Any, data: Preset, prediction: Side, whole: Side) -> Side | None:
     """A prepared choice of the sequence's frames, if the prediction has just as many."""
     if not (data.prepared and is_folder(source) and Path(source, data.prepared).is_dir()):
         return None
-    chosen, count = _side(Path(source, data.prepared), "truth", ()), len(prediction.members)
+    chosen, count = side_of(Path(source, data.prepared), "truth", ()), len(prediction.members)
     if count == 1:
         (only,) = prediction.members
         count = (open_stack(only) if is_path(only) else stack_of_array(prediction.name, only)).count

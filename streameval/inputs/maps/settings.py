@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta
 
+from streameval.aliases import MatrixOption, PathOption
+from streameval.datasets.description import Preset
 from streameval.datasets.presets import preset
 from streameval.errors import UsageError
 from streameval.inputs.options import (
@@ -17,26 +19,16 @@ from streameval.inputs.options import (
 from streameval.settings import about
 
 
-class MapSettings(FolderSettings, frozen=True, kw_only=True):
+class FrameSettings(FolderSettings, frozen=True, kw_only=True):
+    """Which frames are scored, and how their truth is read."""
+
     dataset: Dataset = None
     frames: Frames = None
     pairing: PairingOption = None
-    sparse: Annotated[bool, about("Leave missing predictions out; else they count as 0.")] = False
-    resize: Annotated[
-        Literal["nearest", "bilinear", "bicubic"] | None,
-        about("How predictions get the truth's size."),
-    ] = None
     min_depth: Annotated[NonNegative | None, about("Score only truth above this.")] = None
     max_depth: Annotated[Positive | None, about("Score only truth below this.")] = None
     truth_scale: Annotated[
         Positive | None, about("The truth's stored units per metre.", per_scene=True)
-    ] = None
-    prediction_scale: Annotated[
-        Positive | None, about("The prediction's stored units per metre.", per_method=True)
-    ] = None
-    prediction_kind: Annotated[
-        Literal["depth", "inverse-depth"] | None,
-        about("What the prediction's values are. [default: depth]", per_method=True),
     ] = None
     prediction_window: Annotated[
         Literal["whole", "crop", "pad"] | None,
@@ -59,17 +51,65 @@ class MapSettings(FolderSettings, frozen=True, kw_only=True):
     ] = False
 
     def completed(self) -> Self:
-        data = preset(self.dataset, "depth")
-        settings = self.with_defaults(truth_scale=data.scale, resize="nearest")
+        data = self.preset()
+        settings = self.with_defaults(truth_scale=data.scale)
         settings = settings.with_defaults(min_depth=0.0, max_depth=data.max_depth)
         settings.require_below("min_depth", "max_depth")
         return settings
 
-    def fits_inverse_depth(self) -> bool:
-        """Whether the protocol fits a scale and a shift to inverse depths."""
-        return False
+    def preset(self) -> Preset:
+        return preset(self.dataset, "depth")
 
     def require_below(self, lower: str, upper: str) -> None:
         low, high = getattr(self, lower), getattr(self, upper)
         if low is not None and high is not None and low >= high:
             raise UsageError(f"{lower} = {low:g} must be below {upper} = {high:g}")
+
+
+class MapSettings(FrameSettings, frozen=True, kw_only=True):
+    """For predicted depth."""
+
+    sparse: Annotated[bool, about("Leave missing predictions out; else they count as 0.")] = False
+    resize: Annotated[
+        Literal["nearest", "bilinear", "bicubic"] | None,
+        about("How predictions get the truth's size."),
+    ] = None
+    prediction_scale: Annotated[
+        Positive | None, about("The prediction's stored units per metre.", per_method=True)
+    ] = None
+    prediction_kind: Annotated[
+        Literal["depth", "inverse-depth"] | None,
+        about("What the prediction's values are. [default: depth]", per_method=True),
+    ] = None
+
+    def completed(self) -> Self:
+        return super().completed().with_defaults(resize="nearest")
+
+    def fits_inverse_depth(self) -> bool:
+        """Whether the protocol fits a scale and a shift to inverse depths."""
+        return False
+
+
+class PointSettings(FrameSettings, frozen=True, kw_only=True):
+    """For predicted points."""
+
+    intrinsics: Annotated[
+        PathOption | MatrixOption | None,
+        about(
+            "fx,fy,cx,cy of the true depth, or a file with its 3×3. [default: the data set's]",
+            path=True,
+            listed=True,
+            per_scene=True,
+        ),
+    ] = None
+    width: Annotated[
+        Annotated[int, Meta(gt=0, le=1 << 14)] | None,
+        about("Resize both sides to this width, as Pi3 does. [default: the prediction's size]"),
+    ] = None
+    official_arithmetic: Annotated[
+        bool, about("Reproduce Pi3's resized intrinsics and float32 mean, faults included.")
+    ] = False
+
+    def preset(self) -> Preset:
+        data = super().preset()
+        return data._replace(**data.for_point_maps)

@@ -29,6 +29,13 @@ def refuse_world_points(stored: Map) -> None:
             )
 
 
+def is_seen_from_origin(stored: Map) -> bool:
+    """Whether a camera at the origin sees a map's points at their pixels."""
+    points, pixels = _grid(stored)
+    with np.errstate(all="ignore"):
+        return len(points) >= 4 * _GRID and _error_at_origin(points, pixels) < _OFF_THEIR_PIXELS
+
+
 def _grid(stored: Map) -> tuple[Array, Array]:
     """Points (n, 3), and their pixels (n, 2) as shares of the image."""
     shares = (np.arange(_GRID) + 0.5) / _GRID

@@ -18,7 +18,7 @@ from streameval.inputs.maps.reader import frame_bytes
 from streameval.inputs.maps.regrouping import regrouped
 from streameval.inputs.maps.rivals import RivalCheck
 from streameval.inputs.maps.sequences import SequenceInputs, find_sequences
-from streameval.protocols.averaging import score_items
+from streameval.protocols.averaging import overall, score_items
 from streameval.protocols.depth.result import DepthResult, FrameErrors
 from streameval.protocols.depth.sequence import ERRORS, Counts, FrameSums, SequenceScorer
 from streameval.protocols.depth.settings import DEPTH_PROTOCOLS, DepthSettings
@@ -62,7 +62,7 @@ def evaluate_depth(call: DepthCall, settings: DepthSettings) -> DepthResult:
         nonlocal held
         pairs = PairedFrames(inputs, settings)
         held += _FRAME_BYTES * len(pairs)
-        report = call.progress and partial(_overall, call.progress, numbers[name], len(numbers))
+        report = call.progress and partial(overall, call.progress, numbers[name], len(numbers))
         with Session(plan_holding(max(held, 0) + frame_bytes(pairs)), report) as session:
             result = _score(session, settings, pairs, call.preview)
         return replace(result, resources=session.resources())
@@ -79,10 +79,6 @@ def files_read(
 
 def _files_of(sequences: Items[SequenceInputs], settings: DepthSettings) -> list[str]:
     return [path for inputs in sequences.by_name.values() for path in inputs.files(settings)]
-
-
-def _overall(progress: Progress, number: int, count: int, phase: str, share: float) -> None:
-    progress(phase, (number + share) / count)
 
 
 def _score(

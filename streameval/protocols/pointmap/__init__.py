@@ -1,0 +1,1 @@
+"""Point maps against the points of true depth maps: Acc, Comp and NC."""

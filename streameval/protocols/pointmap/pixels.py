@@ -1,0 +1,117 @@
+"""The points of all frames, read once and kept within the budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.sources import are_finite
+from streameval.engine.storage.spool import Block, Spool
+from streameval.engine.storage.spooled_rows import SpooledRows
+from streameval.errors import InputError
+from streameval.formats.clouds.cloud import Cloud, Georeference
+from streameval.inputs.clouds.layouts import Layout
+from streameval.inputs.clouds.opening import OpenedSide, Part, Role
+from streameval.inputs.maps.point_pairs import PairedViews, PointBand, PointReader, Shape
+from streameval.inputs.maps.settings import PointSettings
+
+
+class Piece(NamedTuple):
+    """Some pixels with truth. The first `prediction.shape[0]` of them have a prediction too."""
+
+    prediction: Block
+    truth: Block
+    is_scored: bool  # if not, it only takes part in the coarse alignment
+
+
+@dataclass(frozen=True)
+class Pixels:
+    session: Session
+    views: PairedViews
+    spools: tuple[Spool, Spool]  # the prediction's and the truth's
+    pieces: list[Piece]
+    coverage: float
+    shape: Shape  # of the first frame's grid
+
+    def each_pair(self, visit: Callable[[Array, Array], Array | None]) -> list[Array | None]:
+        """Visit the (n, 3) predicted and true points of the pixels that have both, in pieces."""
+
+        def of(piece: Piece) -> Array | None:
+            predicted = self.spools[0].view(piece.prediction)
+            return visit(predicted, self.spools[1].view(piece.truth)[: len(predicted)])
+
+        return self.session.each(of, [piece for piece in self.pieces if piece.prediction.size])
+
+    def opened(self, role: Role) -> OpenedSide:
+        """The points that are scored, as a side of `distance`."""
+        side = int(role == "truth")
+        name = (self.views.frames.prediction, self.views.frames.truth)[side].name
+        blocks = [(p.prediction, p.truth)[side] for p in self.pieces if p.is_scored]
+        cloud = _KeptCloud(name, SpooledRows(self.spools[side], 3, blocks, np.float64))
+        return OpenedSide(role, name, [Part(cloud, Georeference())], Layout(name))
+
+
+class _KeptCloud(Cloud):
+    def __init__(self, name: str, rows: SpooledRows) -> None:
+        self.name, self.count, self._rows = name, len(rows), rows
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._rows.read(start, stop)
+
+
+class _Frame(NamedTuple):
+    pieces: list[Piece]
+    known: float  # the pixels with truth, and those that a crop hides, at the grid's size
+    shape: Shape
+
+
+def read_pixels(
+    session: Session,
+    spools: tuple[Spool, Spool],
+    views: PairedViews,
+    settings: PointSettings,
+    centre: int | None,
+) -> Pixels:
+    """With `centre`, only a square of that side in the middle of each frame is scored."""
+
+    def read(number: int) -> _Frame:
+        frame = views.frames[number].layers[0].prediction
+        reader = PointReader(frame, views.pairs[number], settings)
+        pieces = [p for band in reader.bands() for p in _kept(spools, band, reader.shape, centre)]
+        known = sum(piece.truth.shape[0] for piece in pieces)
+        return _Frame(pieces, known and known / reader.share_shown(), reader.shape)
+
+    with session.phase("reading"):
+        frames = session.each(read, list(views.pairs))
+    for spool in spools:
+        spool.trim()
+    pieces = [piece for frame in frames for piece in frame.pieces]
+    if not any(piece.truth.size for piece in pieces if piece.is_scored):
+        raise InputError(views.frames.truth.name, "has no depth in the range that is scored")
+    if not any(piece.prediction.size for piece in pieces if piece.is_scored):
+        raise InputError(views.frames.prediction.name, "has no finite point where there is truth")
+    predicted = sum(piece.prediction.shape[0] for piece in pieces)
+    coverage = predicted / sum(frame.known for frame in frames)
+    return Pixels(session, views, spools, pieces, coverage, frames[0].shape)
+
+
+def _kept(
+    spools: tuple[Spool, Spool], band: PointBand, shape: Shape, centre: int | None
+) -> list[Piece]:
+    prediction, truth = band.prediction.reshape(-1, 3), band.truth.reshape(-1, 3)
+    known, predicted = are_finite(truth), are_finite(prediction)
+
+    def piece(chosen: Array, is_scored: bool) -> Piece:
+        both, alone = np.flatnonzero(chosen & predicted), np.flatnonzero(chosen & ~predicted)
+        true = truth.take(np.r_[both, alone], axis=0)
+        return Piece(spools[0].append(prediction.take(both, 0)), spools[1].append(true), is_scored)
+
+    if centre is None:
+        return [piece(known, True)]
+    offsets = (np.arange(side) - side // 2 for side in shape)
+    down, across = ((-centre // 2 <= offset) & (offset < centre // 2) for offset in offsets)
+    inside = np.outer(down[band.first_row :][: len(band.truth)], across).ravel()
+    return [piece(known & inside, True), piece(known & ~inside, False)]
