@@ -1,6 +1,6 @@
 """`streameval distance`"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,7 +8,11 @@ from streameval.cli import options
 from streameval.cli.console import progress_bar
 from streameval.cli.printing import number, percent, print_cloud_notes, print_table
 from streameval.protocols.distance.settings import DistanceSettings
-from streameval.report.tables import length
+from streameval.report.tables import label, length, shown
+from streameval.results import headline
+
+if TYPE_CHECKING:
+    from streameval.protocols.distance.result import DistanceResult
 
 _STATISTICS = ("mean", "median", "rmse", "p90", "p95", "p99", "max")
 
@@ -32,12 +36,31 @@ def command(as_json: bool, **arguments: Any) -> None:
     if as_json:
         print(result.to_json())
         return
+    if result.metrics() != result.METRICS:
+        _print_benchmarks_figures(result)
+    _print_shares(result)
+    _print_distances(result)
+    print_cloud_notes(result)
+
+
+def _print_benchmarks_figures(result: "DistanceResult") -> None:
+    metrics, scores = [m for m in result.metrics() if not m.is_detail], result.scores()
+    figures: list[Any] = [scores[metric.name] for metric in metrics]
+    row = [f[headline(result.tolerances)] if isinstance(f, tuple) else f for f in figures]
+    print_table(["", *map(label, metrics)], [[result.settings.protocol, *map(shown, row, metrics)]])
+    print()
+
+
+def _print_shares(result: "DistanceResult") -> None:
     rows = zip(result.tolerances, result.precision, result.recall, result.fscore, strict=True)
     print_table(
         ["tolerance", "precision (%)", "recall (%)", "F-score (%)"],
         ([length(tolerance), *map(percent, shares)] for tolerance, *shares in rows),
     )
     print()
+
+
+def _print_distances(result: "DistanceResult") -> None:
     sides = {
         "to the truth": result.reconstruction_to_truth,
         "from the truth": result.truth_to_reconstruction,
@@ -48,10 +71,12 @@ def command(as_json: bool, **arguments: Any) -> None:
     )
     normals = f", normal consistency {number(result.normal_consistency)}" * result.settings.normals
     print(f"\nChamfer {number(result.chamfer)} m, Hausdorff {number(result.hausdorff)} m{normals}")
+    if any(side.discarded for side in sides.values()):
+        counts = (f"{side.discarded:,} of {side.points:,} {name}" for name, side in sides.items())
+        print(f"Too far, and discarded: {', '.join(counts)}")
     if limit := result.settings.max_distance:
         shares = (f"{percent(side.beyond)} % {name}" for name, side in sides.items())
         print(f"Beyond {limit:g} m, and counted as that far: {', '.join(shares)}")
     if signed := result.signed:
         figures = (f"{s} {number(getattr(signed, s))} m" for s in ("mean", "median", "std"))
         print(f"Signed: {', '.join(figures)}")
-    print_cloud_notes(result)

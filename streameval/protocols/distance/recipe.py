@@ -48,6 +48,10 @@ class Recipe(ABC):
 
         return plain_layout(truth)
 
+    def files(self, settings: DistanceSettings) -> list[str]:
+        """Those that its own options lead to, without naming them."""
+        return []
+
     def tolerances(self, settings: DistanceSettings) -> tuple[float, ...]:
         return tuple(settings.tolerances or ())
 

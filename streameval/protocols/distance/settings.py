@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from msgspec import Meta
+
 from streameval.aliases import PathOption
 from streameval.errors import UsageError
 from streameval.inputs.clouds.camera_options import ImageShape
@@ -42,11 +44,26 @@ class DistanceSettings(CloudSettings, frozen=True, kw_only=True):
         Literal["own", "none"] | None, about("Whether a side hides its own points. [default: own]")
     ] = None
     image_shape: ImageShape = None
+    masks: Annotated[
+        PathOption | None,
+        about("DTU: cull by this folder of masks, beside cameras.npz.", path=True, per_scene=True),
+    ] = None
+    mask_dilation: Annotated[
+        Annotated[int, Meta(ge=0, le=1000)] | None,
+        about("The pixels by which --masks are widened. [default: 24]"),
+    ] = None
+
+    def files(self) -> list[str]:
+        return super().files() + RECIPES[self.protocol].files(self)
 
     def completed(self) -> "DistanceSettings":
         recipe = RECIPES[self.protocol]
         for name, other in RECIPES.items():
             for option in other.options:
-                if option not in recipe.options and getattr(self, option) not in (None, False):
+                if option not in recipe.options and _is_given(getattr(self, option)):
                     raise UsageError(f"{option} belongs to the protocol {name}")
         return recipe.defaults(super().completed())
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False
