@@ -61,6 +61,8 @@ def test_advice_on_the_order_of_frames_gives_the_right_scores(tmp_path):
         np.savetxt(tmp_path / f"{number}.txt", pose)
     as_text = sorted(range(60), key=lambda number: f"{number}.jpg")
     assert followed(ESTIMATE[as_text], tmp_path).scores() == pytest.approx(EXPECTED)
+    with pytest.raises(InputError, match="give --pairing number"):
+        evaluate_pose(np.c_[range(20), TRUTH[:20, 1:]], tmp_path, frames="10:30")
     thirds = np.c_[range(15), TRUTH[:45:3, 1:]]
     result = followed(thirds, tmp_path)
     assert (result.pairs, result.coverage, result.auc_5) == (15, 1, 1)

@@ -12,8 +12,8 @@ from streameval.formats.poses.files import PoseFiles
 from streameval.formats.poses.stamps import in_seconds
 from streameval.formats.poses.trajectory import Trajectory
 
-_CAMERA_TO_WORLD = ("camera_poses", "cam_c2w", "cam2world", "c2w", "poses", "pose")
-_WORLD_TO_CAMERA = ("extrinsic", "extrinsics", "w2c", "pose_enc")
+_CAMERA_TO_WORLD = ("camera_poses", "cam_c2w", "cam2world", "cams2world", "c2w", "poses", "pose")
+_WORLD_TO_CAMERA = ("extrinsic", "extrinsics", "w2c", "world2cam", "pose_enc")
 POSE_NAMES = (*_CAMERA_TO_WORLD, *_WORLD_TO_CAMERA)
 NPZ_NAMES = (*POSE_NAMES, "arr_0")
 _MATRICES = (4, 4), (3, 4)

@@ -125,7 +125,7 @@ def _other_pairings(
     pairing: Pairing,
     settings: PairingSettings,
 ) -> Iterator[Rival]:
-    """An estimate without labels of its own may follow a plain sort, or every k-th frame."""
+    """An estimate's order may be a plain sort, every k-th frame, or the truth's own numbers."""
     if settings.pairing or pairing.by == "time":
         return
 
@@ -142,6 +142,11 @@ def _other_pairings(
         other = pair_frames(*listings, settings.frames, "text-order")
         description = "in the order in which the true names sort as text"
         yield rival(description, "--pairing text-order", other.estimate_rows, other.truth_rows)
+    numbers = listings[1].numbers
+    if is_counted and pairing.by == "index" and numbers is not None:
+        true_rows = pairing.asked[numbers[pairing.asked] < len(estimate)]
+        if len(true_rows) > 2:
+            yield rival("by its frame numbers", "--pairing number", numbers[true_rows], true_rows)
     if is_counted and settings.frames is None and len(estimate) > 2:
         rows = np.arange(len(estimate))
         for stride in range(2, min((len(truth) - 1) // rows[-1], _MOST_STRIDES) + 1):
