@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.compiled.jit import kernel
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import LANES, Lanes, bits, load
 
 
 @dataclass(frozen=True)
@@ -30,24 +31,38 @@ class Volume:
         plane = np.delete(np.arange(3), self.axis)
         polygon = np.ascontiguousarray((self.polygon - origin)[:, plane])
         kept = points.copy()
-        _blank_outside(kept, self.box - np.tile(origin, 2), plane, polygon)
+        _blank_outside(kept, self.box - np.tile(origin, 2), plane, polygon, np.empty(3 * LANES))
         return kept
 
 
 @kernel
-def _blank_outside(points: Array, box: Array, plane: Array, polygon: Array) -> None:
-    for row in range(len(points)):
-        inside = True
+def _blank_outside(points: Array, box: Array, plane: Array, polygon: Array, packet: Array) -> None:
+    """`packet` has room for sixteen x, then y, then z."""
+    for first in range(0, len(points), LANES):
+        for lane in range(LANES):
+            row = np.uint64(min(first + lane, len(points) - 1))
+            for axis in range(3):
+                packet[np.uint64(LANES * axis + lane)] = points[row, axis]
+        inside = (1 << LANES) - 1
         for axis in range(3):
-            inside &= box[axis] <= points[row, axis] <= box[3 + axis]
+            values = load(packet, LANES * axis)
+            inside &= bits((values >= box[axis]) & (values <= box[3 + axis]))
         if inside and len(polygon):
-            # Open3D's rule: an odd number of edges cross the point's row, to its left.
-            u, v, inside = points[row, plane[0]], points[row, plane[1]], False
-            u0, v0 = polygon[-1, 0], polygon[-1, 1]
-            for corner in range(len(polygon)):
-                u1, v1 = polygon[corner, 0], polygon[corner, 1]
-                if (v0 < v) != (v1 < v):
-                    inside ^= u0 + (v - v0) / (v1 - v0) * (u1 - u0) < u
-                u0, v0 = u1, v1
-        if not inside:
-            points[row, 0] = np.nan
+            u, v = load(packet, LANES * plane[0]), load(packet, LANES * plane[1])
+            inside &= _within(polygon, u, v)
+        for lane in range(min(LANES, len(points) - first)):
+            row = np.uint64(first + lane)
+            points[row, 0] = points[row, 0] if inside >> lane & 1 else np.nan
+
+
+@inlined
+def _within(polygon: Array, u: Lanes, v: Lanes) -> int:
+    """Open3D's rule: an odd number of edges cross the point's row, to its left."""
+    u0, v0, inside = polygon[-1, 0], polygon[-1, 1], 0
+    for corner in range(len(polygon)):
+        u1, v1 = polygon[corner, 0], polygon[corner, 1]
+        crossing = bits(v > v0) ^ bits(v > v1)
+        if crossing:
+            inside ^= crossing & bits(u0 + (v - v0) / (v1 - v0) * (u1 - u0) < u)
+        u0, v0 = u1, v1
+    return inside

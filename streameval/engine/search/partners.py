@@ -109,13 +109,12 @@ def _search_packet(
             distances = squared_distances(packet, leaf_point(tree.points, leaf, lane))
             lanes = where(distances < nearest, lane, lanes)
             nearest = minimum(distances, nearest)
-        if bits(nearest < bound):
-            slots = where(nearest < bound, lanes + LANES * leaf, slots)
-            bound, reach, hint = nearest, largest(nearest), leaf
+        slots = where(nearest < bound, lanes + LANES * leaf, slots)
+        bound, reach = nearest, largest(nearest)
     store(found.bounds, LANES * number, bound)
     store(found.slots, 0, slots)
     _copy_partners(tree, bits(slots >= 0), number, found)
-    return hint, visits
+    return hint if largest(slots) < 0 else int(largest(slots)) >> 4, visits
 
 
 @inlined

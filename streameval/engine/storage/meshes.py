@@ -8,12 +8,15 @@ from itertools import chain
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.engine.runtime.budget import require_memory
 from streameval.engine.runtime.session import Session
 from streameval.engine.runtime.workers import Outcome, stop_if_cancelled
 from streameval.engine.storage.placing import cast, moved
 from streameval.engine.storage.sources import Source, decoded, spans, surveyed
 from streameval.engine.storage.spool import Block, Spool
 from streameval.engine.storage.spooled_rows import SpooledRows
+from streameval.engine.storage.tiles import Tile, TileStore
+from streameval.engine.voxels.grouping import first_in_cell
 from streameval.errors import InputError
 from streameval.formats.clouds.cloud import Chunk, Cloud
 from streameval.geometry.crop import Volume
@@ -47,10 +50,21 @@ class Mesh:
 
     def corners(self, faces: Array) -> Array:
         """The triangles of such a batch."""
+        stored = self.vertices.take(self._checked(faces))
+        return moved(stored, self._world_from_stored, np.float64).reshape(-1, 3, 3)
+
+    def used_vertices(self) -> Array:
+        """Whether each vertex belongs to a face."""
+        require_memory(self._session.plan.memory, 8 * len(self.vertices), f" for {self.name}")
+        used = np.zeros(len(self.vertices), bool)
+        for faces in self.faces():
+            used[self._checked(faces)] = True
+        return used
+
+    def _checked(self, faces: Array) -> Array:
         if not 0 <= faces.min() <= faces.max() < len(self.vertices):
             raise InputError(self.name, f"a face names a vertex beyond its {len(self.vertices):,}")
-        stored = self.vertices.take(faces.ravel())
-        return moved(stored, self._world_from_stored, np.float64).reshape(-1, 3, 3)
+        return faces.ravel()
 
 
 def surface_source(
@@ -91,12 +105,17 @@ def asking_spacing(meshes: Sequence[Mesh], crop: Volume | None) -> float:
 
 
 def centroid_source(session: Session, spool: Spool, cloud: Cloud) -> Source:
-    """A mesh's vertices and then its triangles' centres, in its stored coordinates."""
+    """A mesh's vertices and then its triangles' centres, in its stored coordinates.
+
+    As trimesh loads a mesh, vertices of no face are left out, and those that coincide count once.
+    """
     with session.scope():
         mesh = Mesh(session, session.spool(), cloud, np.eye(4))
+        kept = mesh.used_vertices()
+        _unmark_copies(session, mesh.vertices, kept)
         blocks = [
-            spool.append(cast(mesh.vertices.read(*span), np.float64))
-            for span in spans(len(mesh.vertices), session.plan.chunk_points)
+            spool.append(cast(mesh.vertices.read(first, stop)[kept[first:stop]], np.float64))
+            for first, stop in spans(len(mesh.vertices), session.plan.chunk_points)
         ]
         blocks += mesh.each(lambda triangles: spool.append(_centres(triangles)))
     points = SpooledRows(spool, 3, blocks, np.float64)
@@ -106,6 +125,27 @@ def centroid_source(session: Session, spool: Spool, cloud: Cloud) -> Source:
 def triangle_blocks(mesh: Mesh, spool: Spool) -> list[Block]:
     """Rows of three corners."""
     return mesh.each(lambda triangles: spool.append(triangles.reshape(-1, 9)))
+
+
+def _unmark_copies(session: Session, vertices: SpooledRows, marks: Array) -> None:
+    """Of the marked vertices at one place, only the first stays marked."""
+
+    def numbered(start: int, stop: int) -> Array:
+        points = cast(vertices.read(start, stop), np.float64) + 0.0  # which turns -0 into 0
+        return np.c_[np.where(marks[start:stop, None], points, np.nan), np.arange(start, stop)]
+
+    def unmark(region: Tile) -> None:
+        rows = np.empty((0, 4))
+        for first, stop in spans(region.count, session.plan.chunk_points):
+            rows = np.vstack([rows, store.rows(Tile(region.region, first, stop - first, False))])
+            is_first = first_in_cell(rows) == np.arange(len(rows))
+            marks[rows[~is_first, 3].astype(np.int64)] = False
+            rows = rows[is_first]
+
+    with session.scope():
+        source = surveyed(session, len(vertices), numbered)
+        store = TileStore(session, [source], session.plan.chunk_points)
+        session.each(unmark, store.regions)
 
 
 def _centres(triangles: Array) -> Array:

@@ -1,5 +1,6 @@
 """Tanks and Temples' first alignment: the user's camera centres onto the scene's own."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.datasets.tanks_and_temples import CAMERAS_ENDING, Scene, find_scene
 from streameval.errors import InputError
+from streameval.formats.files import read_text
 from streameval.formats.poses.log import RECORD_NUMBERS
 from streameval.formats.poses.opening import read_trajectory
 from streameval.formats.poses.trajectory import Trajectory
@@ -122,7 +124,7 @@ def _video_frames(mapping: Path, images: int) -> Array:
     """Each image's frame, from 0. The file has two counts, then each image and its frame from 1."""
     if not mapping.is_file():
         raise InputError(mapping, "is missing, and says which frames of the video are the images")
-    numbers = read_numbers(str(mapping))
+    numbers = np.array(re.findall(r"-?[0-9]+(?:\.0*)?", read_text(mapping)), float)
     frames = numbers[3::2]
     if len(numbers) != 2 + 2 * images or not ((frames >= 1) & (frames < 1 << 31)).all():
         raise InputError(mapping, f"must have two counts, then {images:,} images with their frames")
