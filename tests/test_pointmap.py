@@ -274,6 +274,7 @@ def test_threads_change_nothing():
     assert figures(one) == figures(two)
 
 
+@pytest.mark.windows
 def test_folders_batches_and_gaps(tmp_path):
     for name, count in ("a", 2), ("b", 4):
         truth = scene(count)[1]

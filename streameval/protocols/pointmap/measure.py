@@ -11,7 +11,7 @@ from streameval.engine.runtime.session import Session
 from streameval.engine.search.normals import NORMAL_WORK, Normals
 from streameval.engine.statistics.selection import quantiles
 from streameval.engine.statistics.sums import exact_sum, rounded_mean
-from streameval.pictures.top_view import top_view
+from streameval.pictures.cloud_samples import CloudSampler
 from streameval.protocols.distance.measure import SEARCH_WORK, Distances, Measure
 from streameval.protocols.distance.steps import Prepared
 from streameval.protocols.pointmap.result import OneWay
@@ -29,7 +29,7 @@ class Measured(NamedTuple):
 def measured(session: Session, prediction: Prepared, truth: Prepared, preview: bool) -> Measured:
     counts = prediction.count, truth.count
     session.expect((SEARCH_WORK + NORMAL_WORK) * sum(counts))
-    view = top_view(session, truth.forest.tiling.sources, counts, _SHOWN) if preview else None
+    view = CloudSampler(counts, _SHOWN) if preview else None
     measure = Measure(session, _SHOWN, {}, view)
     accuracy, completeness = measure(prediction, truth), measure(truth, prediction)
     with session.scope(), session.phase("normals"):
@@ -37,7 +37,7 @@ def measured(session: Session, prediction: Prepared, truth: Prepared, preview: b
         return Measured(
             _with_consistency(session, accuracy, normals, true_normals),
             _with_consistency(session, completeness, true_normals, normals),
-            view.preview("The prediction (left) and the truth (right)") if view else None,
+            view.preview() if view else None,
         )
 
 
