@@ -28,6 +28,7 @@ from streameval.report.leaderboard import Leaderboard
 from streameval.report.records import as_csv
 from tests import test_slam, test_twoview, writers
 from tests.conftest import assert_refused, run, run_json
+from tests.pages import page_data
 from tests.test_pose import as_matrices
 from tests.test_pose_coverage import cut3r_rows
 
@@ -306,7 +307,8 @@ def test_the_example_configs_run_and_report(tmp_path, name):
     assert [job.error or job.status for job in batch.jobs] == ["scored"] * jobs
     report = run_json("report", batch.results)
     assert not report["notes"] and any(s["name"] == "all" and s["value"] for s in report["scores"])
-    assert Path(report["page"]).read_text().split("errors are")[1].count("<figure>") == jobs
+    scenes = page_data(Path(report["page"]).read_text())["boards"][0]["pictures"]
+    assert sum(bool(picture) for scene in scenes for picture in scene["methods"]) == jobs
 
 
 def test_pack_writes_the_points_that_were_scored(config, tmp_path):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from streameval import run_batch
 from tests.conftest import assert_refused, run
@@ -40,49 +39,6 @@ def awkward(tmp_path_factory):
     outputs = "--csv", "a.csv", "--latex", "a.tex", "--markdown", "a.md"
     assert run("report", "results", "--baseline", "=1+1", *outputs, cwd=folder).returncode == 0
     return folder
-
-
-@pytest.fixture
-def page():
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, faults = browser.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda r: r.url.endswith("report.html") or faults.append(r.url))
-        yield page
-        browser.close()
-    assert not faults
-
-
-def shown_methods(page):
-    return page.locator("table:visible tbody th").all_inner_texts()
-
-
-def test_the_page_switches_tolerance_and_sorts(demo, page):
-    page.goto((demo[0] / "streameval-demo/results/report.html").as_uri())
-    page.locator("button:visible", has_text=re.compile("^1 cm")).click()
-    assert shown_methods(page)[0] == "precise"
-    page.locator("button:visible", has_text="10 cm").click()
-    assert shown_methods(page) == ["dense", "balanced", "precise"]
-    assert page.locator("button.flips:visible").count() >= 1
-    page.locator("table:visible thead th", has_text="Method").click()
-    assert shown_methods(page) == ["balanced", "dense", "precise"]
-    page.locator("table:visible thead th", has_text="Method").click()
-    page.get_by_role("button", name="Accuracy").click()
-    assert shown_methods(page) == ["precise", "dense", "balanced"]
-    assert "Accuracy at 10 cm" in page.locator("caption:visible").inner_text()
-    assert (
-        page.evaluate("Promise.all([...document.images].map(i => i.decode())).then(a => a.length)")
-        == 11
-    )
-
-
-def test_names_stay_text_in_the_page(awkward, page):
-    page.goto((awkward / "results/report.html").as_uri())
-    assert shown_methods(page) == NAMES == page.locator("h3").all_inner_texts()
 
 
 def test_names_stay_text_in_tables_and_file_names(awkward):

@@ -66,7 +66,7 @@ def scene_tables(report: Report, choice: Choice) -> list[Table]:
 
 
 def scene_table(board: Leaderboard, score: Score, choice: Choice) -> Table:
-    score = _with_digits(board, board.rows, score)
+    score = with_digits(board, board.rows, score)
     columns = [_score_column(board, row, score, choice) for row in board.rows]
     title = heading(score.metric, score.key[1]) + _versus([board], choice)
     table = _table(title, board.methods, columns, choice, board.notes + board.warnings, "scene")
@@ -80,7 +80,7 @@ def gains_table(report: Report, choice: Choice) -> Table | None:
         for score in choice.main_scores(board):
             found = {m: gain(board, m, overall, *score) for m in board.methods}
             if gains := {method: one for method, one in found.items() if one}:
-                columns += _gain_columns(board, _with_digits(board, [overall], score), gains)
+                columns += _gain_columns(board, with_digits(board, [overall], score), gains)
                 compared.update(gains)
                 if len(overall.scenes) < LEAST_SCENES:
                     notes = [f"An interval needs at least {LEAST_SCENES} scenes."]
@@ -120,7 +120,7 @@ def _summary_columns(board: Leaderboard, row: Row, group: str, choice: Choice) -
         group = f"{group} at {length(*tolerances)}".lstrip()
     for score in scores:
         metric = score.metric._replace(label=score.metric.short or score.metric.label)
-        column = _score_column(board, row, _with_digits(board, [row], score), choice)
+        column = _score_column(board, row, with_digits(board, [row], score), choice)
         text = heading(metric, None if is_shared else score.key[1])
         yield column._replace(group=group, heading=text)
 
@@ -157,7 +157,7 @@ def _gain_columns(board: Leaderboard, score: Score, gains: dict[str, Gain]) -> l
     ]
 
 
-def _with_digits(board: Leaderboard, rows: Sequence[Row], score: Score) -> Score:
+def with_digits(board: Leaderboard, rows: Sequence[Row], score: Score) -> Score:
     """A metric without digits of its own gets those that show three of a middling figure."""
     if score.metric.digits is not None:
         return score

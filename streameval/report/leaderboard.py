@@ -44,6 +44,7 @@ class Leaderboard:
     baseline: str | None
     variant_of: str | None = None  # the config's table, if that has variants
     results: dict[tuple[str, str], Result] = field(default_factory=dict)  # by method and scene
+    errors: dict[tuple[str, str], str] = field(default_factory=dict)  # of the jobs that failed
     values: dict[tuple[str, Row], dict[Key, float | None]] = field(default_factory=dict)
     costs: dict[tuple[str, Row], Cost] = field(default_factory=dict)
     rules: dict[tuple[str, str], Rules] = field(default_factory=dict)
@@ -51,6 +52,7 @@ class Leaderboard:
     notes: list[str] = field(default_factory=list)  # why a figure or a rank is missing
     warnings: list[str] = field(default_factory=list)  # about the figures that are there
     shorten: Callable[[str], str] = str  # makes the paths in a stored text relative
+    _means: dict[tuple[str, ...], dict[Key, float | None]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: FilePath, name: str = "") -> "Leaderboard":
@@ -125,9 +127,12 @@ class Leaderboard:
         return self.values.get((method, row), {}).get(key)
 
     def mean(self, method: str, scenes: Sequence[str]) -> dict[Key, float | None]:
-        """The protocol's own, over any of the method's scenes."""
-        results = [self.results[method, scene] for scene in scenes]
-        return _by_key(type(results[0]).mean(results), results[0])
+        """The protocol's own, over any of the method's scenes. Kept, for the other scores."""
+        asked = method, *scenes
+        if asked not in self._means:
+            results = [self.results[method, scene] for scene in scenes]
+            self._means[asked] = _by_key(type(results[0]).mean(results), results[0])
+        return self._means[asked]
 
     def difference(self, method: str, row: Row, key: Key) -> float | None:
         """From the baseline's score, if both were scored under the same rules."""
@@ -176,6 +181,7 @@ class Leaderboard:
             if stored is None or stored.fingerprint != entries[scene].fingerprint:
                 lacking.append(scene)
             elif stored.error is not None:
+                self.errors[method, scene] = stored.error
                 self.notes.append(f"{method} failed on {scene}: {stored.error}")
             else:
                 result = self.results[method, scene] = files.decoded(path, stored, protocol.result)

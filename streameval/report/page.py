@@ -1,48 +1,37 @@
-"""The report as one self-contained HTML page."""
+"""The report as one self-contained HTML page: its figures as JSON, and scripts that show them."""
 
-from base64 import b64encode
-from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
+import msgspec
 
 from streameval.aliases import FilePath
 from streameval.errors import InputError
 from streameval.formats.files import read_bytes
-from streameval.metrics import Metric
-from streameval.pictures.charts import COLOURS, line_chart, line_style
-from streameval.report import tables
+from streameval.pictures import cloud_views, previews
+from streameval.pictures.cloud_samples import CELLS
 from streameval.report.benchmarks import Report
 from streameval.report.choice import Choice
-from streameval.report.layouts import cost_columns
-from streameval.report.leaderboard import Key, Leaderboard, Row, shared_settings
+from streameval.report.discretion import discreet
+from streameval.report.intervals import LEAST_SCENES
+from streameval.report.leaderboard import Leaderboard
+from streameval.report.page_pictures import Pictures, samples_of
+from streameval.report.page_scores import job_of, scores_of
 from streameval.report.result_files import PAGE
-from streameval.results import Preview
 from streameval.version import __version__
 
+MOST_BYTES = 24_000_000  # pictures are left out to stay below this
 _MARKER = b'<meta name="generator" content="streameval'
-_MOST_SCENE_CHARTS = 40
-
-
-@dataclass(frozen=True)
-class View:
-    """The leaderboard for one metric at one tolerance."""
-
-    metric: Metric
-    key: Key
-    ranks: dict[str, int]
-    earlier: "View | None"  # at the next smaller tolerance
-
-    def climb(self, method: str) -> int:
-        if self.earlier is None or self.earlier.ranks.keys() != self.ranks.keys():
-            return 0
-        return self.earlier.ranks.get(method, 0) - self.ranks.get(method, 0)
-
-    @property
-    def flips(self) -> bool:
-        return any(map(self.climb, self.ranks))
+_STYLE = {
+    "cells": CELLS,
+    "ups": cloud_views.UPS,
+    "shade": cloud_views.SHADE,
+    "colourings": {name: one._asdict() for name, one in cloud_views.COLOURINGS.items()},
+    "gain_classes": cloud_views.GAIN_CLASSES,
+    "map_colours": [c.tolist() for c in (previews.GOOD, previews.BAD, previews.UNKNOWN)],
+}
 
 
 def default_page(results: FilePath) -> Path:
@@ -53,88 +42,38 @@ def default_page(results: FilePath) -> Path:
 
 
 def as_html(report: Report, choice: Choice | None = None) -> str:
+    boards = [_board(board, choice or Choice()) for board in report.boards]
+    has_clouds = any(samples_of(b, scene) for b in report.boards for scene in b.rows[-1].scenes)
+    plotly = _plotly_script() if has_clouds else ""
+    pictures = Pictures(report.boards, MOST_BYTES - len(plotly) - len(msgspec.json.encode(boards)))
+    for board in boards:
+        board["pictures"] = [pictures.scenes.get((board["name"], s)) for s in board["scenes"]]
+    skipped = discreet(report.skipped, report.boards[0].shorten)
+    data = {"boards": boards, "skipped": list(skipped.items()), "style": _STYLE}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
-    parts = [_part(board, choice or Choice()) for board in report.boards]
     return environment.get_template("report.html").render(
-        report=report,
-        parts=parts,
-        tables=tables,
+        data=_inert_json(data | {"blobs": list(pictures.blobs)}),
+        plotly=plotly,
         version=__version__,
-        data_uri=_data_uri,
-        drawing=_drawing,
+        least_scenes=LEAST_SCENES,
     )
 
 
-def _part(board: Leaderboard, choice: Choice) -> dict[str, Any]:
-    """What the template needs of one benchmark."""
-    chosen = [key for metric, key in choice.scores(board) if metric in board.metrics]
-    overall, first = board.rows[-1], board.metrics[0]
-    scenes = [row for row in board.rows if not row.is_mean]
-    charted = scenes if len(scenes) <= _MOST_SCENE_CHARTS else []
-    usual = (r for (m, _), r in board.results.items() if not board.standings[m].other_rules)
-    settings = next(map(shared_settings, usual), {})
-    return {
-        "board": board,
-        "columns": [overall, *board.rows[len(scenes) : -1], *scenes],
-        "scenes": scenes,
-        "costs": {column.heading: column.cells for column in cost_columns(board)},
-        "views": {metric: _views(board, metric) for metric in board.metrics},
-        "start": chosen[0] if chosen else board.key(first),
-        "styles": {method: line_style(number) for number, method in enumerate(board.methods)},
-        "curves": {m: chart for m in board.metrics if (chart := _curves(board, overall, m, 3.9))},
-        "scene_curves": {row: _curves(board, row, first, 3.0) for row in charted},
-        "settings": {name: value for name, value in settings.items() if value is not None},
-        "has_lines": any(r.preview and r.preview.lines for r in board.results.values()),
-    }
+def _board(board: Leaderboard, choice: Choice) -> dict[str, Any]:
+    scenes = board.rows[-1].scenes
+    jobs = [[job_of(board, method, scene) for scene in scenes] for method in board.methods]
+    return scores_of(board, choice) | {"jobs": jobs}
 
 
-def _views(board: Leaderboard, metric: Metric) -> list[View]:
-    views: list[View] = []
-    for key in [board.key(metric, t) for t in board.tolerances(metric)] or [board.key(metric)]:
-        ranks = board.ranks(board.rows[-1], metric, key)
-        views.append(View(metric, key, ranks, views[-1] if views else None))
-    return views
+def _inert_json(value: object) -> str:
+    """Without `<`, no text can end the script element that holds it."""
+    return msgspec.json.encode(value).decode().replace("<", "\\u003c")
 
 
-def _curves(board: Leaderboard, row: Row, metric: Metric, width: float) -> str | None:
-    tolerances = board.tolerances(metric)
-    if len(tolerances) < 2:
-        return None
-    ticks = [100 * tolerance for tolerance in tolerances]
-    lines = {}
-    for method in board.methods:
-        shares = [board.value(method, row, (metric.name, tolerance)) for tolerance in tolerances]
-        lines[method] = ticks, metric.unit.factor * np.array(shares, float)
-    chart = line_chart(
-        lines,
-        "tolerance (cm)",
-        tables.label(metric),
-        ticks=ticks,
-        legend=False,
-        size=(width, 0.72 * width),
-    )
-    return _data_uri(chart, "svg+xml")
-
-
-def _data_uri(content: bytes, kind: str = "png") -> str:
-    return f"data:image/{kind};base64,{b64encode(content).decode()}"
-
-
-def _drawing(preview: Preview) -> dict[str, Any]:
-    """A preview's polylines for SVG, whose y axis points down."""
-    lines = [np.array(line) * [1, -1] for line in preview.lines.values()]
-    low, size = np.vstack(lines).min(axis=0), np.ptp(np.vstack(lines), axis=0)
-    margin = 0.04 * size.max() + 1e-6
-    return {
-        "box": " ".join(f"{value:g}" for value in [*(low - margin), *(size + 2 * margin)]),
-        "lines": [
-            (colour, " ".join(f"{x:g},{y:g}" for x, y in line))
-            for colour, line in zip(COLOURS, lines, strict=False)
-        ],
-    }
+def _plotly_script() -> str:
+    """What `plotly.offline.get_plotlyjs` returns, without the imports that come with it."""
+    return files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
