@@ -16,12 +16,13 @@ from streameval.formats.clouds.opening import open_clouds
 from streameval.formats.maps.pfm import pfm_bytes
 from streameval.geometry.sampling import sampling_effort, surface_samples
 from streameval.inputs.contents import describe
-from tests import writers
+from tests import mesh_files, writers
 
 CLOUDS = "binary.ply ascii.ply lists.ply ptx pts csv obj bin binary.pcd ascii.pcd compressed.pcd"
 NAMES = [f"cloud.{kind}" for kind in CLOUDS.split()]
 NAMES += ["mesh.ply", "text.ply", "mesh.obj", "scan_alignment.mlp", "scans.toml", "a.pfm", "a.dpt"]
 NAMES += ["map.bin", "a.tum", "a.log", "images.txt", "images.bin"]
+NAMES += mesh_files.SAMPLES
 SPLICES = [
     b"",
     b"-1",
@@ -57,6 +58,8 @@ def samples(tmp_path_factory):
         writers.write_any(folder / name, points)
     for name in "mesh.ply", "mesh.obj":
         writers.write_mesh(folder / name, *writers.grid_mesh(1, 1.0))
+    for name, data in mesh_files.SAMPLES.items():
+        (folder / name).write_bytes(data)
     write_scans(folder, [([points], np.eye(4))])
     elements = (
         ("vertex", 3, "float x", "list uchar int a", "float y", "float z"),

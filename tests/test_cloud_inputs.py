@@ -74,7 +74,7 @@ def test_eth3d_scans_without_their_project_are_no_tiles(tmp_path):
 
 def test_an_unknown_extension_gets_the_list_of_formats(tmp_path):
     (tmp_path / "a.fbx").write_bytes(b"Kaydara FBX Binary")
-    with pytest.raises(InputError, match=r"PLY, OBJ, LAS, LAZ, E57"):
+    with pytest.raises(InputError, match=r"PLY, OBJ, STL, OFF, GLB, LAS, LAZ, E57"):
         evaluate_distance(tmp_path / "a.fbx", POINTS)
     writers.write_any(tmp_path / "a.binary.ply", POINTS)
     assert (
@@ -153,6 +153,7 @@ def test_every_figure_of_a_summary(tmp_path):
     )
     counts = {"points": 3, "read": 6, "dropped": 1, "cropped": 2, "excluded": 0}
     assert structs.asdict(result.reconstruction) == counts | {
+        "is_mesh": False,
         "sample_spacing": None,
         "states_units": False,
     }

@@ -15,7 +15,7 @@ from streameval.formats.maps import opening as map_formats
 from streameval.formats.poses import colmap
 from streameval.formats.poses import opening as pose_formats
 from streameval.formats.poses.tables import named_columns
-from streameval.formats.signatures import colmap_map_header
+from streameval.formats.signatures import colmap_map_header, is_colmap_points
 from streameval.formats.text.table import find_layout
 from streameval.geometry.transforms import lengths
 
@@ -30,6 +30,8 @@ def kind_of(path: str) -> Kind:
     ending = suffix(path)
     if colmap.is_images_file(path):
         return "trajectory"
+    if is_colmap_points(path):
+        return "cloud"
     if ending == ".npy":
         return _kind_of_array(open_npy(path).shape)
     if ending == ".bin":

@@ -19,3 +19,7 @@ def is_colmap_part(path: FilePath) -> bool:
     """Whether a file is named as a part of a COLMAP model."""
     pattern = r"(cameras|images|points3D|frames|rigs)\.(bin|txt)"
     return re.fullmatch(pattern, os.path.basename(path)) is not None
+
+
+def is_colmap_points(path: FilePath) -> bool:
+    return os.path.basename(path).lower() in ("points3d.bin", "points3d.txt")

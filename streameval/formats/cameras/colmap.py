@@ -1,22 +1,20 @@
 """The lenses and sparse points of a COLMAP model, in text or binary."""
 
 import struct
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming
 from streameval.formats.cameras.calibration import Calibration
+from streameval.formats.clouds.colmap import ColmapPoints
 from streameval.formats.files import read_bytes, read_text, suffix
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.geometry.lenses import MODELS, lens_of
 
 _CAMERA = struct.Struct("<IiQQ")  # id, model, width, height
-_POINT = struct.Struct("<8x3d11xI4x")  # position, and the length of its track
 
 
 def read_calibrations(images: Path, poses: Trajectory) -> list[Calibration]:
@@ -63,19 +61,5 @@ def read_tie_points(images: Path, most: int) -> Array:
     path = images.with_name(f"points3D{suffix(images)}")
     if not path.is_file():
         return np.empty((0, 3))
-    with blaming(path, "is not COLMAP's", struct.error, ValueError), open(path, "rb") as file:
-        points = _binary_points(file) if suffix(path) == ".bin" else _text_points(file)
-        return np.fromiter(islice(points, most), (np.float64, 3))
-
-
-def _text_points(file: IO[bytes]) -> Iterator[tuple[float, ...]]:
-    for line in file:
-        if words := line.decode("utf-8-sig").partition("#")[0].split(maxsplit=4):
-            yield tuple(map(float, words[1:4]))
-
-
-def _binary_points(file: IO[bytes]) -> Iterator[tuple[float, ...]]:
-    for _ in range(*struct.unpack("<Q", file.read(8))):
-        x, y, z, track = _POINT.unpack(file.read(_POINT.size))
-        file.seek(8 * track, 1)
-        yield x, y, z
+    points = (point for chunk in ColmapPoints(str(path)).chunks(most) for point in chunk())
+    return np.fromiter(islice(points, most), (np.float64, 3))

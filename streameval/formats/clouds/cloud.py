@@ -111,6 +111,19 @@ class ArrayCloud(Cloud):
         return self._rows[start:stop, self._axes]
 
 
+class ArrayMesh(ArrayCloud):
+    """(n, 3) vertices, and whole numbers with a row of three or four corners for each face."""
+
+    def __init__(self, name: object, vertices: Any, polygons: Array) -> None:
+        super().__init__(name, vertices)
+        self._polygons, self.faces = polygons, len(polygons) > 0
+
+    def triangles(self, size: int) -> Iterator[Array]:
+        for first in range(0, len(self._polygons), size):
+            batch = self._polygons[first : first + size].astype(np.int64)
+            yield fan_triangles(batch.ravel(), np.full(len(batch), batch.shape[1]))
+
+
 def refuse_surplus(path: str, end: int, promised: str, stop: int | None = None) -> None:
     """Refuse data between `end` and `stop`. Writers pad with zeros, or add a line end."""
     surplus = (file_size(path) if stop is None else stop) - end

@@ -13,12 +13,15 @@ from streameval.formats.clouds.cloud import EVERYTHING, Cloud, Selection
 from streameval.formats.clouds.ply_header import is_ply
 from streameval.formats.clouds.projects import PROJECTS, project_layers
 from streameval.formats.files import file_size, files_in, natural_key, read_bytes, suffix
-from streameval.formats.signatures import is_colmap_part
+from streameval.formats.signatures import is_colmap_part, is_colmap_points
 
 # Imported on demand: several of them load a large library.
 READERS = {
     ".ply": "ply.open_ply",
     ".obj": "obj.open_obj",
+    ".stl": "stl.open_stl",
+    ".off": "off.open_off",
+    ".glb": "glb.open_glb",
     ".las": "las.open_las",
     ".laz": "las.open_las",
     ".e57": "e57.open_e57",
@@ -28,6 +31,7 @@ READERS = {
     ".bin": "raw.open_raw_cloud",
     **dict.fromkeys([".xyz", ".pts", ".csv", ".tsv", ".txt", ".asc", ".3d"], "xyz.open_xyz"),
 }
+_COLMAP_READER = "colmap.open_colmap_points"  # known by its name, not its ending
 # Beside tiles of another format, these are taken for notes and indexes.
 GENERAL_SUFFIXES = {".npy", ".bin", ".csv", ".tsv", ".txt", ".asc"}
 
@@ -95,13 +99,14 @@ def _open_project(path: FilePath, selection: Selection) -> list[Cloud]:
 
 def _open_file(path: str, selection: Selection) -> list[Cloud]:
     file_size(path)
-    if is_colmap_part(path):
-        raise InputError(path, "is part of a COLMAP model, not a cloud; convert the model to PLY")
+    if is_colmap_part(path) and not is_colmap_points(path):
+        raise InputError(path, "is part of a COLMAP model, not a cloud; name its points3D file")
     if suffix(path) in PROJECTS:
         raise InputError(path, "is a project; a project can list only clouds")
     # The official program takes a PLY under any name.
     if suffix(path) not in READERS and not is_ply(read_bytes(path, 64)):
         known = ", ".join(ending[1:].upper() for ending in [*READERS, *PROJECTS])
         raise InputError(path, f"is not a known kind of cloud; the extensions are {known}")
-    module, function = READERS.get(suffix(path), READERS[".ply"]).split(".")
+    reader = READERS.get(suffix(path), READERS[".ply"])
+    module, function = (_COLMAP_READER if is_colmap_points(path) else reader).split(".")
     return getattr(import_module(f"{__package__}.{module}"), function)(path, selection)

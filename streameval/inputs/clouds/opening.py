@@ -9,7 +9,8 @@ import numpy as np
 from streameval.aliases import Array, FilePath
 from streameval.engine.runtime.budget import Memory, Plan, make_plan
 from streameval.errors import InputError, UsageError
-from streameval.formats.clouds.cloud import ArrayCloud, Cloud, Georeference, Selection
+from streameval.formats.binary import numeric
+from streameval.formats.clouds.cloud import ArrayCloud, ArrayMesh, Cloud, Georeference, Selection
 from streameval.formats.clouds.opening import cloud_files, names_tiles, open_clouds
 from streameval.formats.clouds.units import DEGREE, METRE, Unit
 from streameval.formats.poses.opening import trajectory_files
@@ -98,7 +99,9 @@ def plan_reading(
     try:
         return make_plan(memory, threads, scratch, max(cloud.held_bytes, opening_bytes))
     except UsageError as error:
-        raise UsageError(f"{cloud.name} is compressed in very large chunks, so {error}") from error
+        raise UsageError(
+            f"{cloud.name} can be read only in very large pieces, so {error}"
+        ) from error
 
 
 def input_files(reconstruction: Any, truth: Layout, settings: CloudSettings) -> list[str]:
@@ -134,9 +137,12 @@ def _posed_scans(side: Any) -> list[Any]:
 def _array_clouds(side: Any, role: str, selection: Selection) -> list[Cloud]:
     if not (scans := _posed_scans(side)):
         return [ArrayCloud(name_of(side, role), side)]
-    clouds = []
+    clouds: list[Cloud] = []
     for number, (points, pose) in enumerate(scans, 1):
         name = name_of(points, f"scan {number}")
+        if not is_path(points) and _are_faces(faces := numeric(pose, f"the pose of {name}")):
+            clouds.append(ArrayMesh(name_of(points, role), points, faces))
+            continue
         for cloud in (
             open_clouds(name, selection) if is_path(points) else [ArrayCloud(name, points)]
         ):
@@ -146,6 +152,12 @@ def _array_clouds(side: Any, role: str, selection: Selection) -> list[Cloud]:
                 cloud.placed(affine_matrix(pose, f"the pose of {name}"))
             clouds.append(cloud)
     return clouds
+
+
+def _are_faces(values: Array) -> bool:
+    """Whole numbers in threes or fours, unless they have the shape of a pose."""
+    is_table = values.dtype.kind in "iu" and values.shape[1:] in ((3,), (4,))
+    return is_table and values.shape not in ((3, 4), (4, 4))
 
 
 def _holds_points(value: Any) -> bool:
