@@ -31,15 +31,16 @@ CLOUD = np.vstack([sheet(3, 4000), sheet(4, 30) + np.float32([0, 0, 25]), sheet(
 CLOUD = np.vstack([CLOUD, [[-62, 5, 0], [-64, 5, 0]]])
 
 
-def write_layout(root, masks="ObsMask", **changes):
+def write_layout(root, masks="ObsMask", scan=24, **changes):
     for folder in "Points/stl", masks:
         (root / folder).mkdir(parents=True, exist_ok=True)
     held = {"ObsMask": MASK, "BB": BOX, "Res": np.uint8(2), "P": PLANE[:, None]} | changes
     held = {name: values for name, values in held.items() if values is not None}
-    savemat(root / masks / "ObsMask24_10.mat", held, do_compression=True)
-    savemat(root / masks / "Plane24.mat", held)
-    writers.write_mesh(root / "Points/stl/stl024_total.ply", SCAN, np.empty((0, 3), int))
-    return root / "Points/stl/stl024_total.ply"
+    savemat(root / masks / f"ObsMask{scan}_10.mat", held, do_compression=True)
+    savemat(root / masks / f"Plane{scan}.mat", held)
+    truth = root / f"Points/stl/stl{scan:03}_total.ply"
+    writers.write_mesh(truth, SCAN, np.empty((0, 3), int))
+    return truth
 
 
 @pytest.fixture

@@ -41,6 +41,8 @@ def print_cloud_notes(result: Any) -> None:
         notes = [f"{cloud.points:,} points"]
         if cloud.sample_spacing:
             notes.append(f"sampled from a mesh every {cloud.sample_spacing:g} m")
+        elif cloud.faces:
+            notes.append(f"sampled from {cloud.faces.kept:,} of {cloud.faces.read:,} triangles")
         elif cloud.is_mesh:
             centres = " and face centres" * (result.settings.mesh == "centroids")
             notes.append(f"a mesh's vertices{centres}")

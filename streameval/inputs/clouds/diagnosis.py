@@ -70,6 +70,7 @@ def _summary(session: Session, scored: Scored) -> CloudSummary:
         excluded=excluded,
         states_units=all(map(_states_units, clouds)),
         is_mesh=any(cloud.faces for cloud in clouds),
+        faces=side.faces,
     )
 
 
@@ -83,6 +84,7 @@ def _warnings(side: Side, summary: CloudSummary, finest: float) -> Iterator[str]
     yield from [warning for part in opened.parts for warning in part.cloud.warnings][:1]
     if not summary.points:
         where = " inside the crop" if summary.cropped else ""
+        where = " in any camera's view" if side.faces and not side.faces.kept else where
         yield f"{opened.name} has no points{where}, so every score is 0"
     yield from opened.layout.warnings
     for source in side.stored:

@@ -19,7 +19,7 @@ from streameval.formats.clouds.volumes import read_volume
 from streameval.geometry.crop import Volume
 from streameval.geometry.transforms import translation
 from streameval.inputs.clouds.opening import OpenedSide, Part
-from streameval.inputs.clouds.records import Alignment
+from streameval.inputs.clouds.records import Alignment, FaceCounts
 from streameval.inputs.clouds.settings import CloudSettings
 
 ZERO = np.zeros(3)
@@ -39,6 +39,7 @@ class Side:
     crop: Volume | None
     sample_spacing: float | None  # if the points are samples of a mesh
     alignment: Alignment | None
+    faces: FaceCounts | None = None
 
     def in_world(self, dtype: Any, origin: Array = ZERO) -> list[Source]:
         """Relative to `origin`, which is subtracted before anything is rounded to `dtype`."""

@@ -3,6 +3,11 @@
 from streameval.results import Record
 
 
+class FaceCounts(Record, frozen=True, kw_only=True):
+    read: int  # as triangles
+    kept: int
+
+
 class CloudSummary(Record, frozen=True, kw_only=True):
     points: int  # that were scored
     read: int
@@ -12,6 +17,7 @@ class CloudSummary(Record, frozen=True, kw_only=True):
     excluded: int = 0  # LAS points that are withheld, or not of a chosen class
     states_units: bool = False  # so that the options for units had no effect
     is_mesh: bool = False  # so that the setting `mesh` chose its points
+    faces: FaceCounts | None = None  # where a benchmark culls faces and samples the rest at random
 
 
 class Step(Record, frozen=True, kw_only=True):

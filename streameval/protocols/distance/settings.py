@@ -38,7 +38,7 @@ class DistanceSettings(CloudSettings, frozen=True, kw_only=True):
     ] = None
     cull: Annotated[
         Literal["both", "truth", "reconstruction"] | None,
-        about("The sides that --seen-by cuts. [default: both]"),
+        about("The sides that --seen-by or replica cuts. [default: both]"),
     ] = None
     occlusion: Annotated[
         Literal["own", "none"] | None, about("Whether a side hides its own points. [default: own]")
@@ -62,7 +62,7 @@ class DistanceSettings(CloudSettings, frozen=True, kw_only=True):
             for option in other.options:
                 if option not in recipe.options and _is_given(getattr(self, option)):
                     raise UsageError(f"{option} belongs to the protocol {name}")
-        return recipe.defaults(super().completed())
+        return super(DistanceSettings, recipe.defaults(self)).completed()
 
 
 def _is_given(value: object) -> bool:

@@ -1,0 +1,73 @@
+"""Which points lie in the view of at least one of many poses of a pinhole, hidden or not."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import LANES, bits, load
+
+_NEAR = 1e-5  # NICE-SLAM takes this off each depth before it divides
+_GROUP = 16 * LANES  # consecutive points whose box is tested before they are
+
+
+class Frusta(NamedTuple):
+    planes: Array  # (poses, 4, 4): a point is seen where its product with all four is positive
+
+    @classmethod
+    def of(cls, intrinsics: Array, width: int, height: int, world_from_camera: Array) -> "Frusta":
+        """Seen is 0 < u < width and 0 < v < height, which also puts a point in front."""
+        u, v, depth = (intrinsics @ np.linalg.inv(world_from_camera)[:, :3]).transpose(1, 0, 2)
+        depth = depth - [0, 0, 0, _NEAR]
+        return cls(np.stack([u, width * depth - u, v, height * depth - v], axis=1))
+
+    def contain(self, points: Array) -> Array:
+        size = -(-len(points) // _GROUP) * _GROUP
+        axes, seen = np.empty((3, size)), np.zeros(size // LANES, np.uint16)
+        axes[:, : len(points)], axes[:, len(points) :] = points.T, np.nan
+        _look(self.planes, axes[0], axes[1], axes[2], seen)
+        return np.unpackbits(seen.view(np.uint8), count=len(points), bitorder="little").view(bool)
+
+
+@kernel
+def _look(planes: Array, x: Array, y: Array, z: Array, seen: Array) -> None:
+    """Sets a bit of `seen` for each point."""
+    for start in range(0, len(x), _GROUP):
+        box = _range(x, start), _range(y, start), _range(z, start)
+        for pose in range(len(planes)):
+            if not _misses(planes[pose], box) and _add(planes[pose], x, y, z, start, seen):
+                break
+
+
+@inlined
+def _range(values: Array, start: int) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
+    for at in range(start, start + _GROUP):
+        if not np.isnan(values[at]):
+            low, high = min(low, values[at]), max(high, values[at])
+    return low, high
+
+
+@inlined
+def _misses(planes: Array, box: tuple[tuple[float, float], ...]) -> bool:
+    for side in range(4):
+        a, b, c, d = planes[side, 0], planes[side, 1], planes[side, 2], planes[side, 3]
+        if box[0][int(a > 0)] * a + box[1][int(b > 0)] * b + box[2][int(c > 0)] * c + d <= 0:
+            return True
+    return False
+
+
+@inlined
+def _add(planes: Array, xs: Array, ys: Array, zs: Array, start: int, seen: Array) -> bool:
+    """Returns whether the whole group has been seen."""
+    everyone = common = (1 << LANES) - 1
+    for at in range(start, start + _GROUP, LANES):
+        if seen[at // LANES] != everyone:
+            x, y, z, inside = load(xs, at), load(ys, at), load(zs, at), everyone
+            for side in range(4):
+                plane = planes[side]
+                inside &= bits(x * plane[0] + y * plane[1] + z * plane[2] + plane[3] > 0)
+            seen[at // LANES] |= inside
+            common &= seen[at // LANES]
+    return common == everyone

@@ -1,0 +1,114 @@
+"""The steps that only Replica has."""
+
+import os
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streameval.aliases import Array
+from streameval.datasets import replica
+from streameval.engine.runtime import shares
+from streameval.engine.runtime.budget import require_memory
+from streameval.engine.runtime.session import Session
+from streameval.engine.search.forest import Forest
+from streameval.engine.search.icp import point_to_point
+from streameval.engine.storage.meshes import Mesh
+from streameval.engine.storage.random_samples import random_samples
+from streameval.engine.storage.sources import Source, runs_of, surveyed
+from streameval.engine.storage.spooled_rows import SpooledRows
+from streameval.errors import InputError
+from streameval.formats.poses.opening import read_trajectory
+from streameval.geometry.frusta import Frusta
+from streameval.inputs.clouds.alignment import followed_by
+from streameval.inputs.clouds.opening import OpenedSide
+from streameval.inputs.clouds.records import FaceCounts, Step
+from streameval.protocols.distance.settings import DistanceSettings
+from streameval.protocols.distance.steps import Points, Prepared, Steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Room(Prepared):
+    """A truth with what its reconstructions are culled by and aligned to."""
+
+    frusta: Frusta
+    vertices: Forest  # all of them: NICE-SLAM's culling removes only faces
+
+
+def read_frusta(settings: DistanceSettings, truth: OpenedSide) -> Frusta:
+    assert settings.seen_by is not None  # since `for_scene`
+    if not os.path.exists(settings.seen_by):
+        cause = "is missing; give the scene's traj.txt with --truth-cameras"
+        raise InputError(settings.seen_by, cause)
+    trajectory = read_trajectory(settings.seen_by)
+    trajectory.require_valid()
+    if not trajectory.has_rotations:
+        raise InputError(trajectory.name, "has only positions, which do not say what is in view")
+    poses = np.tile(np.eye(4), (len(trajectory), 1, 1))
+    poses[:, :3, :3] = trajectory.matrices
+    poses[:, :3, 3] = trajectory.positions * truth.georeference.metres
+    focal, (x, y) = replica.FOCAL, replica.CENTRE
+    intrinsics = np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]])
+    return Frusta.of(intrinsics, replica.WIDTH, replica.HEIGHT, poses)
+
+
+def vertex_steps(steps: Steps) -> Steps:
+    """Steps that place a mesh's vertices, by all that the user gave except ICP."""
+    return replace(steps, settings=steps.settings.changed(mesh="vertices", icp=None))
+
+
+def cull_and_sample(steps: Steps, vertices: Points, frusta: Frusta, count: int) -> Points:
+    """Samples of the faces that have a corner in some view."""
+    session, settings, side = steps.session, steps.settings, vertices.side
+    parts, role = side.opened.parts, side.opened.role
+    if not parts or not all(part.cloud.faces for part in parts):
+        raise InputError(side.opened.name, "has no faces, and replica samples meshes")
+    with session.phase("visibility"):
+        is_culled = settings.cull in ("both", role)
+        seen = [_seen(session, it, frusta if is_culled else None) for it in vertices.sources]
+    with session.scope(), session.phase("sampling"):
+        spool, placed = session.spool(share=shares.MESH_TABLES), side.world_from_stored
+        meshes = [Mesh(session, spool, p.cloud, m) for p, m in zip(parts, placed, strict=True)]
+        # The sides draw differently, or else a copy of the truth would score 0.
+        seed = settings.seed % 2**64, role == "truth"
+        sampled = random_samples(session, list(zip(meshes, seen, strict=True)), count, seed)
+    if role == "truth" and not sampled.kept:
+        raise InputError(settings.seen_by, f"its cameras see no face of {side.opened.name}")
+    side = replace(
+        side,
+        stored=[_kept(steps, sampled.points)],
+        world_from_stored=[np.eye(4)],
+        faces=FaceCounts(read=sampled.faces, kept=sampled.kept),
+    )
+    return Points(side, side.stored)
+
+
+def align(steps: Steps, samples: Points, vertices: Points, truth: Forest, limit: float) -> Points:
+    """Move the samples as ICP moves the vertices."""
+    session, with_scale = steps.session, steps.settings.icp == "scale"
+    with session.phase("registering"), session.storage(shares.EQUAL_SIDE) as storage:
+        moving = Forest(session, storage, vertices.sources)
+        fit = point_to_point(session, moving, truth, limit, with_scale=with_scale)
+    step = Step(
+        method="icp",
+        residual=fit.rmse,
+        used=fit.matched,
+        offered=moving.count,
+        iterations=fit.iterations,
+    )
+    alignment = followed_by(samples.side.alignment, fit.fixed_from_moving, step)
+    side = replace(samples.side, world_from_stored=[fit.fixed_from_moving], alignment=alignment)
+    return Points(side, side.in_world(np.float64))
+
+
+def _seen(session: Session, vertices: Source, frusta: Frusta | None) -> Array:
+    require_memory(session.plan.memory, 32 * vertices.count, " to cull so many vertices")
+    if frusta is None or not vertices.count:
+        return np.ones(vertices.count, bool)
+    runs = runs_of([vertices], session.plan.chunk_points)
+    return np.concatenate(session.each(lambda run: frusta.contain(run.read()), runs))
+
+
+def _kept(steps: Steps, points: Array) -> Source:
+    spool = steps.storage.spool(points.nbytes)
+    rows = SpooledRows(spool, 3, [spool.append(points)], np.float64)
+    return surveyed(steps.session, len(rows), rows.read)
