@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streameval.protocols.multiview.evaluate import evaluate_multiview
     from streameval.protocols.pointmap.evaluate import evaluate_pointmap
     from streameval.protocols.pose.evaluate import evaluate_pose
+    from streameval.protocols.preparing import prepare_truth
     from streameval.protocols.slam.evaluate import evaluate_slam
     from streameval.protocols.twoview.evaluate import evaluate_twoview
 
@@ -30,6 +31,7 @@ __all__ = [
     "evaluate_slam",
     "evaluate_twoview",
     "make_ground_truth",
+    "prepare_truth",
     "run_batch",
 ]
 _MODULES = {
@@ -41,6 +43,7 @@ _MODULES = {
     "evaluate_slam": "streameval.protocols.slam.evaluate",
     "evaluate_twoview": "streameval.protocols.twoview.evaluate",
     "make_ground_truth": "streameval.protocols.ground_truth.make",
+    "prepare_truth": "streameval.protocols.preparing",
     "run_batch": "streameval.batch.run",
 }
 

@@ -4,7 +4,8 @@ A call is a struct that adds the inputs and outputs to a protocol's settings. It
 function's signature, so no option is written out a second time.
 """
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from functools import update_wrapper
 from typing import Any, ParamSpec, TypeVar
 
@@ -15,6 +16,14 @@ from streameval.settings import Settings
 Parameters = ParamSpec("Parameters")
 Call = TypeVar("Call", bound=Settings)
 Outcome = TypeVar("Outcome")
+
+
+class BringsOptions(ABC):
+    """An input that was made with options of its own."""
+
+    @abstractmethod
+    def with_own_options(self, kind: type[Settings], options: Mapping[str, Any]) -> dict[str, Any]:
+        """A call's options, with those that the input brings. A contradiction is an error."""
 
 
 def takes(
@@ -28,6 +37,9 @@ def takes(
     def decorate(function: Callable[[Call, Any], Outcome]) -> Callable[Parameters, Outcome]:
         def public(*inputs: Any, **options: Any) -> Outcome:
             arguments = {name: options.pop(name) for name in own.intersection(options)}
+            for value in (*inputs, *arguments.values()):
+                if isinstance(value, BringsOptions):
+                    options = value.with_own_options(settings_kind, options)
             settings = settings_kind.resolve(options)
             return function(kind(*inputs, **arguments, **asdict(settings)), settings)
 

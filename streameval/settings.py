@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from numbers import Real
@@ -57,6 +57,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def changed(self, **values: Any) -> Self:
         return msgspec.structs.replace(self, **values)
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values, defaults = msgspec.structs.asdict(self), type(self)()
+        return {name: value for name, value in values.items() if value != getattr(defaults, name)}
+
+    def without(self, names: Collection[str]) -> Self:
+        """These settings, with the named ones back at their defaults."""
+        return type(self)(**{n: value for n, value in self.given().items() if n not in names})
 
     @classmethod
     @cache

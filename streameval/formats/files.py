@@ -29,7 +29,7 @@ def file_size(path: FilePath) -> int:
 @contextmanager
 def unchanged(paths: Iterable[FilePath]) -> Iterator[None]:
     """Refuse what was computed inside, and any fault found there, if an input changed meanwhile."""
-    before = {path: _identity(path) for path in paths}
+    before = identities(paths)
 
     def check() -> None:
         for path, identity in before.items():
@@ -42,6 +42,11 @@ def unchanged(paths: Iterable[FilePath]) -> Iterator[None]:
         check()
         raise
     check()
+
+
+def identities(paths: Iterable[FilePath]) -> dict[FilePath, tuple[int, ...]]:
+    """What differs once a file has been changed or replaced."""
+    return {path: _identity(path) for path in paths}
 
 
 def _identity(path: FilePath) -> tuple[int, ...]:

@@ -85,7 +85,24 @@ class BeamIndex(NamedTuple):
             longest_range=np.float32(longest),
         )
         _sort(points, np.empty(count, np.uint32), index)
+        _derive(beams, index.longest_of_vector)
         return index
+
+    @property
+    def ends(self) -> Array:
+        """With `starts`, all that is worth keeping: the other arrays follow from it."""
+        return self.beams[_END:_DIRECTION]
+
+    def emptied(self) -> "BeamIndex":
+        nothing = np.empty(0)
+        return self._replace(beams=nothing, longest_of_vector=nothing, starts=nothing)
+
+    def refilled(self, ends: Array, starts: Array) -> "BeamIndex":
+        beams = np.empty((_RANGE + 1, ends.shape[1]), np.float32)
+        longest = np.empty(ends.shape[1] // LANES, np.float32)
+        beams[_END:_DIRECTION] = ends
+        _derive(beams, longest)
+        return self._replace(beams=beams, longest_of_vector=longest, starts=starts)
 
     def ends_and_directions(self) -> tuple[Array, Array]:
         """Each (n, 3)."""
@@ -172,7 +189,7 @@ def _measure(points: Array) -> tuple[Box, float, float]:
 
 @kernel
 def _sort(points: Array, cells: Array, index: BeamIndex) -> None:
-    """Fill the index's arrays, by a counting sort. `cells` is room for each point's cell."""
+    """Fill in the ends and the starts, by a counting sort. `cells` is room for each one's cell."""
     beams, places = index.beams, index.starts[1:]
     for leaf in range(len(cells) // LANES):
         direction, _ = direction_and_range(leaf_points(points, leaf))
@@ -188,10 +205,15 @@ def _sort(points: Array, cells: Array, index: BeamIndex) -> None:
         x[slot], y[slot], z[slot] = leaf_point(points, point >> 4, point & 15)
     for spare in range(len(cells), len(x)):
         x[spare], y[spare], z[spare] = x[0], y[0], z[0]
-    for start in range(0, len(x), LANES):
-        direction, length = direction_and_range((load(x, start), load(y, start), load(z, start)))
+
+
+@kernel
+def _derive(beams: Array, longest_of_vector: Array) -> None:
+    """The directions and ranges, from the ends."""
+    for start in range(0, beams.shape[1], LANES):
+        direction, length = direction_and_range(_triple(beams, _END, start))
         store(beams[_DIRECTION], start, direction[0])
         store(beams[_DIRECTION + 1], start, direction[1])
         store(beams[_DIRECTION + 2], start, direction[2])
         store(beams[_RANGE], start, length)
-        index.longest_of_vector[start // LANES] = largest(length)
+        longest_of_vector[start // LANES] = largest(length)

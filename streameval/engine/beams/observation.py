@@ -2,43 +2,23 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.lanes import LANES
-from streameval.engine.beams.index import BeamIndex, directions
+from streameval.engine.beams.index import BeamIndex
 from streameval.engine.beams.kernels import near_children, observe_tree, work_arrays
 from streameval.engine.beams.overflowing import SAFE_COORDINATE, Fan, observe_overflowing
 from streameval.engine.beams.scanner import Scanner
+from streameval.engine.beams.sectors import Sector
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.leaves import padded
 from streameval.engine.search.tree import NODE, as_nodes
-from streameval.engine.storage.sources import Source
-from streameval.engine.storage.tiles import Tile, TileStore
-
-# A small scan is cut up too, because a wide sector is bent and rules little out.
-_SECTORS, _LEAST = 24, 4096
-
-
-@dataclass(frozen=True)
-class Scan:
-    """float32 points around their scanner, and its float32 pose."""
-
-    source: Source
-    world_from_scan: Array
-
-    @property
-    def scan_from_world(self) -> Array:
-        """By transposing, with the official program's rounding."""
-        rotation = self.world_from_scan[:3, :3].T
-        x, y, z = (rotation * -self.world_from_scan[:3, 3]).T
-        return np.ascontiguousarray(np.c_[rotation, x + (y + z)])
 
 
 class BeamStates:
@@ -60,20 +40,12 @@ class BeamStates:
     def of(self, number: int) -> Array:
         return self._spool.view(self._blocks[number])
 
-    def observe(self, scans: Sequence[Scan]) -> None:
-        session = self._session
-        with session.scope():
-            spool = session.spool()
-            for scan in scans if len(self._forest) else ():
-                spool.clear()
-                size = min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
-                store = TileStore(session, [scan.source], size, directions, spool)
-                scanner = Scanner(scan.scan_from_world, *self._beam)
-                task = partial(self._observe_sector, store, scanner)
-                session.each(task, _interleaved(store.tiles, session.plan.threads), store.count)
+    def observe(self, sectors: Sequence[Sector]) -> None:
+        session, beams = self._session, sum(sector.count for sector in sectors)
+        session.each(self._observe_sector, _interleaved(sectors, session.plan.threads), beams)
 
-    def _observe_sector(self, store: TileStore, scanner: Scanner, sector: Tile) -> None:
-        index = BeamIndex.build(store.rows(sector))
+    def _observe_sector(self, sector: Sector) -> None:
+        scanner, index = Scanner(sector.scan_from_world, *self._beam), sector.index()
         near = np.empty(len(self._forest), np.int64)
         parents = np.arange(len(self._tile_nodes) // NODE)
         count = near_children(self._tile_nodes, 0, parents, scanner, index, near)
@@ -111,7 +83,7 @@ class BeamStates:
             stop_if_cancelled()
 
 
-def _interleaved(sectors: list[Tile], threads: int) -> list[Tile]:
+def _interleaved(sectors: Sequence[Sector], threads: int) -> list[Sector]:
     """Keep the threads far apart, so that they seldom want the same tile."""
     stretch = max(1, -(-len(sectors) // threads))
     return [sector for step in range(stretch) for sector in sectors[step::stretch]]

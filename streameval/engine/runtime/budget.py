@@ -1,7 +1,7 @@
 """The one place that turns a memory budget into sizes."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streameval.aliases import FilePath
 from streameval.engine.runtime.limits import (
@@ -19,7 +19,8 @@ RUNTIME_BYTES = 272 * MIB
 _LATE_IMPORT_BYTES = 48 * MIB
 THREAD_BYTES = 40 * MIB  # one tile, its index, and the part of a spilled one that it maps
 OCCLUSION_BYTES = 16 * MIB  # more, to draw a mesh: a band's rays, and an image's silhouettes
-LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + 8 * MIB
+LEAST_ARENA = 8 * MIB
+LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + LEAST_ARENA
 # Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
 # each thread's stack, heap and BLAS buffer.
 _LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 104 * MIB
@@ -33,7 +34,16 @@ class WholeProcess:
     memory: int | str | None
 
 
-Memory = int | str | WholeProcess | None
+@dataclass(frozen=True)
+class Remainder:
+    """A budget in bytes, of which the process had `taken` some, and a truth has `kept` some."""
+
+    memory: int
+    taken: int
+    kept: int = 0
+
+
+Memory = int | str | WholeProcess | Remainder | None
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,10 @@ class Plan:
         """Tile borders are drawn from one point in this many."""
         return max(1, self.tile_points // 256)
 
+    def less(self, kept: int) -> "Plan":
+        """For the work beside something that keeps part of the arena."""
+        return replace(self, arena_bytes=max(self.arena_bytes - kept, 0))
+
 
 def make_plan(
     memory: Memory, threads: int | None, scratch: FilePath | None, opening_bytes: int = 0
@@ -62,27 +76,30 @@ def make_plan(
     """`opening_bytes` is what each thread needs for inputs that cannot be read in pieces."""
     budget, taken = budget_and_taken(memory)
     runtime = max(RUNTIME_BYTES, taken + _LATE_IMPORT_BYTES)
-    require_memory(budget, LEAST_MEMORY + opening_bytes + runtime - RUNTIME_BYTES)
+    kept = memory.kept if isinstance(memory, Remainder) else 0
     free, per_thread = budget - runtime, THREAD_BYTES + opening_bytes
-    workers, arena = _divide(free, thread_count(threads), per_thread)
+    require_memory(budget, runtime + per_thread + max(kept, LEAST_ARENA))
+    workers, arena = _divide(free, thread_count(threads), per_thread, kept)
     if (addresses := free_address_space()) is not None:
         _require_addresses(addresses, _LEAST_ADDRESSES + opening_bytes)
         per_thread += _THREAD_ADDRESSES
-        free = max(addresses - _LATE_ADDRESSES, per_thread + 8 * MIB)
+        free = max(addresses - _LATE_ADDRESSES, per_thread + LEAST_ARENA)
         workers, reservable = _divide(free, workers, per_thread)
         arena = min(arena, reservable)
     return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
 
 
-def _divide(free: int, threads: int, per_thread: int) -> tuple[int, int]:
+def _divide(free: int, threads: int, per_thread: int, kept: int = 0) -> tuple[int, int]:
     """How many of the threads fit, and the bytes that they leave for the arena."""
-    workers = max(1, min(threads, free * 2 // 3 // per_thread))
+    workers = max(1, min(threads, min(free * 2 // 3, free - kept) // per_thread))
     # A sixteenth is left for what grows slowly with the input: samples and tile directories.
-    return workers, (free - workers * per_thread) * 15 // 16
+    return workers, max((free - workers * per_thread) * 15 // 16 - kept, 0)
 
 
 def budget_and_taken(memory: Memory) -> tuple[int, int]:
     """In bytes: the budget, and how much of it the process has used already."""
+    if isinstance(memory, Remainder):
+        return memory.memory, memory.taken
     if isinstance(memory, WholeProcess):
         return memory_budget(memory.memory), resident_bytes()
     return memory_budget(memory), 0

@@ -7,6 +7,7 @@ add up to 1 at most, so it does not matter which is asked for first.
 # What one side of a comparison keeps in all, of the whole arena.
 EQUAL_SIDE = 0.45  # when both sides are indexed
 INDEXED_SIDE, STREAMED_SIDE = 0.75, 0.18  # when one is only passed through the other's index
+KEPT_SCANS = 0.7  # prepared for many evaluations, which share out the rest as a whole arena
 STATIONS = 0.1  # beside two equal sides: each scan's own index, which tells who saw a point
 
 # Within a side's allowance, also of the whole arena. Its trees, which come last, get the rest.

@@ -71,6 +71,9 @@ class Forest:
     def order(self, number: int) -> Array:
         return self._spool.view(self._planted[number].order)
 
+    def planted(self, number: int) -> tuple[Tree, Array]:
+        return self.tree(number), self.order(number)
+
     def nearest_first(self, box: Array) -> tuple[list[int], list[float]]:
         """Tile numbers by their squared gaps to `box`, and those gaps, rounded as kernels do."""
         with np.errstate(over="ignore"):
@@ -79,3 +82,14 @@ class Forest:
             gaps = x + y + z
             order = np.lexsort([apart.max(axis=1), gaps])
         return order.tolist(), gaps[order].tolist()
+
+
+class PassingTrees:
+    """For a cloud that is gone through once: its tiles last until the scope ends, and no tree."""
+
+    def __init__(self, session: Session, sources: Sequence[Source], share: float) -> None:
+        store = self._store = TileStore(session, sources, share=share)
+        self.tiling, self.tiles, self.count = store.tiling, store.tiles, store.count
+
+    def planted(self, number: int) -> tuple[Tree, Array]:
+        return Tree.build(self._store.rows(self.tiles[number]))

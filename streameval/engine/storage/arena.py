@@ -65,9 +65,13 @@ class Storage:
     def __exit__(self, *_: object) -> None:
         self.clear()
 
+    @property
+    def held(self) -> int:
+        return sum(spool.held for spool in self._spools)
+
     def spool(self, size: float = math.inf, share: float = 1.0) -> Spool:
         """Room for `size` bytes, of which what exceeds `share` spills."""
-        allowed = self._limit - sum(spool.held for spool in self._spools)
+        allowed = self._limit - self.held
         spool = self._arena.take(int(min(size + ALIGNMENT, self._whole * share, allowed)))
         self._spools.append(spool)
         return spool

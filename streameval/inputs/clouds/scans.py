@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.engine.beams.observation import Scan
+from streameval.engine.beams.sectors import Scan
 from streameval.engine.storage.placing import moved
 from streameval.engine.storage.sources import are_finite
 from streameval.errors import InputError

@@ -77,7 +77,7 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
 
     def completed(self) -> Self:
         """Checked and in a standard form. Defaults are each benchmark's own."""
-        tolerances = tuple(sorted(self.tolerances or ()))
+        tolerances = self.tolerances or ()
         if len(tolerances) > MOST_TOLERANCES:
             raise UsageError(
                 f"{len(tolerances)} tolerances are too many; the limit is {MOST_TOLERANCES}"
@@ -89,8 +89,11 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
             raise UsageError("truth_cameras needs cameras")
         if self.crop_box and any(self.crop_box[n] > self.crop_box[n + 3] for n in range(3)):
             raise UsageError("crop_box is the lowest x, y and z, then the highest")
+        return self.in_standard_form()
+
+    def in_standard_form(self) -> Self:
         return self.changed(
-            tolerances=tolerances or None,
+            tolerances=tuple(sorted(self.tolerances or ())) or None,
             reconstruction_classes=_as_set(self.reconstruction_classes),
             truth_classes=_as_set(self.truth_classes),
         )

@@ -1,6 +1,7 @@
 """Nearest-neighbour distances between any two clouds, by the recipe of a benchmark."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from streameval.engine.runtime.budget import OCCLUSION_BYTES, Memory
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.normals import NORMAL_WORK, Normals
+from streameval.engine.storage.arena import Storage
 from streameval.formats.clouds.cloud import Georeference
 from streameval.formats.files import unchanged
 from streameval.formats.outputs import Outputs
 from streameval.inputs.clouds.column_readings import check_columns
 from streameval.inputs.clouds.diagnosis import described, require_points
 from streameval.inputs.clouds.opening import (
+    OpenedSide,
     Role,
     input_files,
     open_reconstruction,
@@ -35,12 +38,13 @@ from streameval.protocols.distance.result import DistanceResult
 from streameval.protocols.distance.settings import DistanceSettings
 from streameval.protocols.distance.signed import signed_distances
 from streameval.protocols.distance.steps import Prepared, Steps
+from streameval.protocols.prepared import Preparation, PreparedTruth, borrowed, source_of
 from streameval.results import Progress, harmonic_mean, headline
 
 
 class DistanceCall(DistanceSettings, frozen=True):
     reconstruction: Data
-    truth: Data
+    truth: Data | PreparedTruth
     memory: Memory = None
     threads: int | None = None
     scratch: FilePath | None = None
@@ -55,35 +59,49 @@ def evaluate_distance(call: DistanceCall, settings: DistanceSettings) -> Distanc
     """Measure exact float64 distances between two clouds or meshes, in both directions.
 
     Each input is a file, (n, 3) points, or a list of `(points, world_from_scan)`.
+    The truth can also be the value of `prepare_truth`.
     `*_distances` is a PLY, LAS or LAZ file that gets each point's distance, or an array that
     is filled with them in input order, with NaN for the points that are not scored.
     `memory` limits what this call adds to the process.
     """
     recipe = RECIPES[settings.protocol]
-    settings = recipe.for_scene(settings, call.truth)
-    layout = recipe.layout(call.truth)
+    settings = recipe.for_scene(settings, source_of(call.truth))
+    layout, how = recipe.layout(source_of(call.truth)), preparation_for(settings)
     read = input_files(call.reconstruction, layout, settings)
 
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
         opened = open_reconstruction(call.reconstruction, settings)
-        opened_truth = open_side("truth", layout, settings)
-        limits = call.memory, call.threads, call.scratch
-        occluding = OCCLUSION_BYTES * (settings.occlusion == "own")
-        plan = plan_reading([opened, opened_truth], *limits, occluding)
+        kept, limits = stack.enter_context(borrowed(call, how, layout, settings))
+        opened_truth = kept.side.opened if kept else how.open(layout, settings)
+        plan = plan_reading([opened, opened_truth], *limits, how.opening_bytes)
         session = stack.enter_context(Session(plan, call.progress))
         targets = _targets(call, outputs, opened_truth.georeference)
         check_systems(opened, opened_truth, settings)
 
         def steps(role: Role) -> Steps:
-            storage = stack.enter_context(session.storage(shares.EQUAL_SIDE))
+            share = shares.INDEXED_SIDE if kept else shares.EQUAL_SIDE
+            storage = stack.enter_context(session.storage(share))
             return Steps(session, storage, settings, ordered=role in targets)
 
-        truth = recipe.prepare_truth(steps("truth"), opened_truth)
-        require_points(truth.side, truth.forest.count)
+        truth = kept or _truth(steps("truth"), opened_truth)
         reconstruction = recipe.prepare_reconstruction(steps("reconstruction"), opened, truth)
         fields = _score(session, reconstruction, truth, settings, targets, call.preview)
 
     return DistanceResult(**fields, settings=settings, resources=session.resources()).announced()
+
+
+def preparation_for(settings: DistanceSettings) -> Preparation[Prepared]:
+    def keep(session: Session, storage: Storage, truth: OpenedSide, shaping: Any) -> Prepared:
+        return _truth(Steps(session, storage, shaping, ordered=True), truth)
+
+    occluding = OCCLUSION_BYTES * (settings.occlusion == "own")
+    return Preparation(partial(open_side, "truth"), keep, shares.EQUAL_SIDE, occluding)
+
+
+def _truth(steps: Steps, opened: OpenedSide) -> Prepared:
+    truth = RECIPES[steps.settings.protocol].prepare_truth(steps, opened)
+    require_points(truth.side, truth.forest.count)
+    return truth
 
 
 def files_read(reconstruction: Any, truth: Any, settings: DistanceSettings) -> list[str]:

@@ -24,12 +24,10 @@ from streameval.inputs.clouds.opening import (
     Role,
     input_files,
     open_reconstruction,
-    open_side,
     plan_reading,
 )
 from streameval.inputs.clouds.placing import Side
 from streameval.inputs.clouds.reference_systems import check_systems
-from streameval.inputs.clouds.scans import check_stations
 from streameval.pictures.cloud_samples import CloudSampler
 from streameval.pictures.error_clouds import ColourFiles, FieldFile, PointFile, class_table
 from streameval.protocols.multiview.measure import (
@@ -40,13 +38,20 @@ from streameval.protocols.multiview.measure import (
 )
 from streameval.protocols.multiview.result import MultiviewResult
 from streameval.protocols.multiview.settings import MultiviewSettings
-from streameval.protocols.multiview.sides import Truth, prepare_scans, scored_points
+from streameval.protocols.multiview.sides import (
+    KEEPING_SCANS,
+    Truth,
+    open_scans,
+    prepare_scans,
+    scored_points,
+)
+from streameval.protocols.prepared import PreparedTruth, borrowed, source_of
 from streameval.results import Progress, harmonic_mean, headline
 
 
 class MultiviewCall(MultiviewSettings, frozen=True):
     reconstruction: Data
-    truth: Data
+    truth: Data | PreparedTruth
     memory: Memory = None
     threads: int | None = None
     scratch: FilePath | None = None
@@ -64,27 +69,27 @@ def evaluate_multiview(call: MultiviewCall, settings: MultiviewSettings) -> Mult
 
     `reconstruction` is a file, or (n, 3) points in the world frame. `truth` is a `.mlp`, a scan
     list, an E57 or PTX file, a scene folder, or a list of `(points, world_from_scan)` with the
-    points in their scanner's frame.
+    points in their scanner's frame; or the value of `prepare_truth`.
 
     `*_cloud` is the prefix of the official colour clouds, and `*_classes` a PLY, LAS or LAZ file
     that gets each point's class. `memory` limits what this call adds to the process.
     """
     tolerances = tuple(settings.tolerances or ())
-    layout = eth3d_layout(call.truth)
+    layout = eth3d_layout(source_of(call.truth))
     read = input_files(call.reconstruction, layout, settings)
 
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
-        scans = open_side("truth", layout, settings)
-        check_stations(scans)
+        kept, limits = stack.enter_context(borrowed(call, KEEPING_SCANS, layout, settings))
+        scans = kept.side.opened if kept else open_scans(layout, settings)
         opened = open_reconstruction(call.reconstruction, settings)
-        plan = plan_reading([opened, scans], call.memory, call.threads, call.scratch)
+        plan = plan_reading([opened, scans], *limits)
         session = stack.enter_context(Session(plan, call.progress))
         files = _point_files(call, outputs, scans.georeference)
         check_systems(opened, scans, settings)
 
         with session.phase("reading"):
             storage = stack.enter_context(session.storage(shares.STREAMED_SIDE))
-            truth = prepare_scans(session, storage, scans, settings)
+            truth = kept or prepare_scans(session, storage, scans, settings)
             storage = stack.enter_context(session.storage(shares.INDEXED_SIDE))
             reconstruction = place_aligned(session, storage, opened, truth.side, settings)
         fields = _score(session, reconstruction, truth, settings, files, call.preview)

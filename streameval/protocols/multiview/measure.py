@@ -7,12 +7,13 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.beams.observation import BeamStates
+from streameval.engine.beams.sectors import pass_sectors
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
-from streameval.engine.search.forest import Forest
+from streameval.engine.search.forest import Forest, PassingTrees
 from streameval.engine.search.nearest import nearest_classes
 from streameval.engine.search.tree import Tree
-from streameval.engine.storage.tiles import PointValues, Tile, TileStore, Tiling
+from streameval.engine.storage.tiles import PointValues, Tile, Tiling
 from streameval.engine.voxels.accumulator import Tally, VoxelAccumulator
 from streameval.engine.voxels.states import COUNTS
 from streameval.inputs.clouds.opening import Role
@@ -43,16 +44,17 @@ def measure_completeness(
     """A scan point is complete where any reconstructed point lies within the tolerance."""
     squared_tolerances = np.square(np.array(settings.tolerances, np.float32))
 
-    def classify(tile: Tile) -> None:
-        tree, order = Tree.build(store.rows(tile))
+    def classify(number: int) -> None:
+        tree, order = trees.planted(number)
         classes = nearest_classes(tree, reconstruction, squared_tolerances)
-        states.add(tile, tree, order, 2 * classes + COUNTS)
+        states.add(trees.tiles[number], tree, order, 2 * classes + COUNTS)
 
     with session.scope():
         with session.phase("completeness"):
-            store = TileStore(session, truth.points, share=shares.TILES)
-            states = _States(session, "truth", store.tiling, settings, pictures)
-            session.each(classify, store.tiles, SEARCH_WORK * store.count)
+            kept = None if pictures.files["truth"] else truth.forest  # it has no input order
+            trees = kept or PassingTrees(session, truth.points, shares.TILES)
+            states = _States(session, "truth", trees.tiling, settings, pictures)
+            session.each(classify, range(len(trees.tiles)), SEARCH_WORK * trees.count)
             tally = states.voxels.tally()
         states.write(truth.origin)
     return tally
@@ -71,13 +73,16 @@ def measure_accuracy(
     radius, tangent = settings.beam_start_radius_meters, math.tan(half_angle)
 
     def collect(number: int) -> None:
-        tile, tree = reconstruction.tiles[number], reconstruction.tree(number)
-        states.add(tile, tree, reconstruction.order(number), beams.of(number))
+        tree, order = reconstruction.planted(number)
+        states.add(reconstruction.tiles[number], tree, order, beams.of(number))
 
     with session.scope():
         with session.phase("accuracy"):
             beams = BeamStates(session, reconstruction, tolerances, radius, tangent)
-            beams.observe(truth.scans)
+            if truth.sectors:
+                beams.observe(truth.sectors)
+            elif reconstruction.count:
+                pass_sectors(session, truth.scans, beams.observe)
             states = _States(session, "reconstruction", reconstruction.tiling, settings, pictures)
             session.each(collect, range(len(reconstruction)), reconstruction.count)
             tally = states.voxels.tally()

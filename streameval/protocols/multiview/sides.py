@@ -1,20 +1,25 @@
 """The two sides of the multi-view protocol, each prepared by itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.engine.beams.observation import Scan
+from streameval.engine.beams.sectors import Scan, Sector, kept_sectors
+from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
+from streameval.engine.search.forest import Forest
 from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.placing import moved
 from streameval.engine.storage.sources import Source
-from streameval.inputs.clouds.opening import OpenedSide
+from streameval.inputs.clouds.diagnosis import require_points
+from streameval.inputs.clouds.layouts import Layout
+from streameval.inputs.clouds.opening import OpenedSide, open_side
 from streameval.inputs.clouds.placing import ZERO, Side, place
-from streameval.inputs.clouds.scans import as_scans, scene_origin
+from streameval.inputs.clouds.scans import as_scans, check_stations, scene_origin
 from streameval.protocols.multiview.settings import MultiviewSettings
+from streameval.protocols.prepared import Preparation
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,15 @@ class Truth:
     origin: Array  # that both sides are taken relative to, so that float32 suffices
     scans: list[Scan]  # whole: a beam that ends outside the crop still passes through it
     points: list[Source]  # in the world frame, and cropped
+    # Only if it is kept for many evaluations. One alone does better to pass the points through.
+    forest: Forest | None = None
+    sectors: list[Sector] | None = None
+
+
+def open_scans(layout: Layout, settings: MultiviewSettings) -> OpenedSide:
+    scans = open_side("truth", layout, settings)
+    check_stations(scans)
+    return scans
 
 
 def place_scans(
@@ -45,6 +59,18 @@ def prepare_scans(
         for scan in scans
     ]
     return Truth(side, origin, scans, side.cropped(in_world, origin))
+
+
+def keep_scans(
+    session: Session, storage: Storage, opened: OpenedSide, settings: MultiviewSettings
+) -> Truth:
+    truth = prepare_scans(session, storage, opened, settings)
+    forest = Forest(session, storage, truth.points)
+    require_points(truth.side, forest.count)
+    return replace(truth, forest=forest, sectors=kept_sectors(session, storage, truth.scans))
+
+
+KEEPING_SCANS = Preparation(open_scans, keep_scans, shares.KEPT_SCANS)
 
 
 def scored_points(reconstruction: Side, origin: Array = ZERO) -> list[Source]:

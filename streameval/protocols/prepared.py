@@ -1,0 +1,163 @@
+"""A truth that is kept ready for many evaluations, within one budget."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+
+from streameval.aliases import Data, FilePath
+from streameval.calls import BringsOptions
+from streameval.engine.runtime.budget import Memory, Remainder, budget_and_taken
+from streameval.engine.runtime.session import Session
+from streameval.engine.storage.arena import Arena, Storage
+from streameval.errors import UsageError
+from streameval.formats.files import identities, unchanged
+from streameval.inputs.clouds.layouts import Layout
+from streameval.inputs.clouds.opening import OpenedSide, input_files, plan_reading
+from streameval.inputs.clouds.settings import CloudSettings
+from streameval.settings import Settings
+
+Ready = TypeVar("Ready")
+
+# A truth is prepared without these, so it cannot depend on them. All others are taken to shape it.
+_SCORING_OPTIONS = frozenset(
+    {"tolerances", "max_distance", "normals", "signed"}
+    | {"beam_start_radius_meters", "beam_divergence_halfangle_deg"}
+    | {"reconstruction_units", "reconstruction_columns", "reconstruction_classes"}
+    | {"transform", "cameras", "truth_cameras", "icp"}
+)
+_NO_OPTIONS = Settings()
+
+
+class Limits(NamedTuple):
+    memory: Memory
+    threads: int | None
+    scratch: FilePath | None
+
+
+class Preparation(NamedTuple, Generic[Ready]):
+    """How a protocol readies its truth, and the share of the arena that it may keep."""
+
+    open: Callable[[Layout, Any], OpenedSide]
+    prepare: Callable[[Session, Storage, OpenedSide, Any], Ready]
+    share: float
+    opening_bytes: int = 0
+
+
+class PreparedTruth(BringsOptions):
+    """The value of `prepare_truth`. Evaluations against it take turns, each on all its threads.
+
+    It holds one form of the truth. An evaluation that needs another, or finds that a file has
+    changed, has it prepared anew. So a result is always that of an unprepared call.
+    """
+
+    def __init__(self, source: Data, limits: Limits, options: Settings = _NO_OPTIONS) -> None:
+        self.source, self._options = source, options
+        self._limits = limits._replace(memory=Remainder(*budget_and_taken(limits.memory)))
+        self._turn, self._is_closed = threading.Lock(), False
+        self._storage = Storage(Arena(0, None), 0, 0)
+        self._form: object = None  # all that `_ready` was made from
+        self._ready: Any = None
+
+    def __enter__(self) -> Self:
+        self._require_open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise UsageError("a prepared truth cannot be copied; prepare it in each process")
+
+    def close(self) -> None:
+        """Free its memory and scratch files, once the evaluation under way has ended."""
+        with self._turn:
+            self._is_closed, self.source = True, ()
+            self._release()
+
+    def with_own_options(self, kind: type[Settings], options: Mapping[str, Any]) -> dict[str, Any]:
+        self._require_open()
+        own = self._options.given()
+        given = {name: value for name, value in options.items() if value is not None}
+        for name, value in own.items():
+            if name not in kind.__struct_fields__:
+                raise UsageError(f"the truth was prepared with {name}, which this protocol lacks")
+            if name in given and name not in _SCORING_OPTIONS:
+                other = getattr(self._options.resolve({name: given[name]}), name)
+                if other != value:
+                    raise UsageError(f"the truth was prepared with {name} = {value}, not {other}")
+        return own | given
+
+    @contextmanager
+    def lent(
+        self, how: Preparation[Ready], layout: Layout, settings: CloudSettings, asked: Limits
+    ) -> Iterator[tuple[Ready, Limits]]:
+        """The truth in the form that `settings` need, and the limits for the work beside it."""
+        shaping = settings.without(_SCORING_OPTIONS)
+        files = input_files((), layout, shaping)
+        with self._turn:
+            self._require_open()
+            form = shaping, identities(files)
+            if form != self._form:
+                self._release()
+                with unchanged(files):
+                    self._prepare(how, layout, shaping)
+                self._form = form
+            yield self._ready, self._beside(asked)
+
+    def _prepare(self, how: Preparation[Any], layout: Layout, settings: CloudSettings) -> None:
+        """It gets an arena of its own, so that the pages that only served to make it are freed."""
+        opened = how.open(layout, settings)
+        plan = plan_reading([opened], *self._limits, how.opening_bytes)
+        size = int(how.share * plan.arena_bytes)
+        with ExitStack() as on_failure, Session(plan.less(size)) as session:
+            storage = Storage(Arena(size, plan.scratch), plan.arena_bytes, size)
+            self._ready = how.prepare(session, on_failure.enter_context(storage), opened, settings)
+            self._storage = storage
+            on_failure.pop_all()
+
+    def _beside(self, asked: Limits) -> Limits:
+        budget, threads, scratch = self._limits
+        assert isinstance(budget, Remainder)
+        if asked.memory is not None and budget_and_taken(asked.memory)[0] != budget.memory:
+            raise UsageError("a prepared truth's budget covers its evaluations; leave out memory")
+        memory = Remainder(budget.memory, budget.taken, self._storage.held)
+        threads = threads if asked.threads is None else asked.threads
+        return Limits(memory, threads, asked.scratch or scratch)
+
+    def _release(self) -> None:
+        self._storage.clear()
+        self._storage, self._form, self._ready = Storage(Arena(0, None), 0, 0), None, None
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise UsageError("the prepared truth is closed; use it inside its `with` block")
+
+
+class _Call(Protocol):
+    @property
+    def truth(self) -> Data | PreparedTruth: ...
+    @property
+    def memory(self) -> Memory: ...
+    @property
+    def threads(self) -> int | None: ...
+    @property
+    def scratch(self) -> FilePath | None: ...
+
+
+def source_of(truth: Data | PreparedTruth) -> Data:
+    """What the user named as the truth."""
+    return truth.source if isinstance(truth, PreparedTruth) else truth
+
+
+@contextmanager
+def borrowed(
+    call: _Call, how: Preparation[Ready], layout: Layout, settings: CloudSettings
+) -> Iterator[tuple[Ready | None, Limits]]:
+    """The call's truth, if that is a prepared one, and the limits that the call works within."""
+    limits = Limits(call.memory, call.threads, call.scratch)
+    if isinstance(call.truth, PreparedTruth):
+        with call.truth.lent(how, layout, settings, limits) as loan:
+            yield loan
+    else:
+        yield None, limits
