@@ -300,6 +300,7 @@ def test_folders_batches_and_gaps(tmp_path):
     )
     assert figures(run_batch(config).result("whole", "b")) == each[1]
     report = CliRunner().invoke(cli, ["report", str(tmp_path / "results"), "--json"])
+    assert report.exception is None
     assert json.loads(report.stdout)["ranking"] == ["whole"]
     table = CliRunner().invoke(cli, ["pointmap", str(tmp_path / "whole"), str(tmp_path / "truth")])
     assert "NC median" in table.stdout and "6 frames" in table.stdout

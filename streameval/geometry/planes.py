@@ -103,7 +103,20 @@ def _scatter(points: Array) -> Symmetric:
         x, y, z = x + u, y + v, z + w
         xx, yy, zz = xx + u * u, yy + v * v, zz + w * w
         xy, xz, yz = xy + u * v, xz + u * w, yz + v * w
-    u, v, w = x / len(points), y / len(points), z / len(points)
+    return _centred((x, y, z), (xx, yy, zz, xy, xz, yz), len(points))
+
+
+@inlined
+def normal_of_sums(sums: Vector, products: Symmetric, count: int) -> Vector:
+    """As `plane_normals`, from the sums of some points and of their coordinates' products."""
+    scatter = _centred(sums, products, count)
+    return _eigenvector(scatter, _least_eigenvalue(scatter))
+
+
+@inlined
+def _centred(sums: Vector, products: Symmetric, count: int) -> Symmetric:
+    (x, y, z), (xx, yy, zz, xy, xz, yz) = sums, products
+    u, v, w = x / count, y / count, z / count
     return xx - u * x, yy - v * y, zz - w * z, xy - u * y, xz - u * z, yz - v * z
 
 

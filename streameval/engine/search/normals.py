@@ -3,15 +3,14 @@
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.compiled.lanes import LANES
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.k_nearest import k_nearest
 from streameval.engine.search.leaves import unpack
+from streameval.engine.search.neighbourhoods import local_normals
 from streameval.engine.statistics.sums import exact_sum, rounded_mean
 from streameval.engine.storage.spool import Block
-from streameval.geometry.planes import plane_normals
 
 NEIGHBOURS = 30
 NORMAL_WORK = 100  # of one point, in units of sorting a point into its tile
@@ -44,7 +43,5 @@ class Normals:
         return rounded_mean(sum(totals), self.forest.count)
 
     def _estimate(self, number: int) -> Block:
-        forest, k = self.forest, min(NEIGHBOURS, self.forest.count)
-        found = k_nearest(forest.tree(number), forest, k, own=number)
-        normals = np.concatenate([plane_normals(points) for points in found])
-        return self._spool.append(normals.reshape(-1, LANES, 3).swapaxes(1, 2).reshape(-1))
+        k = min(NEIGHBOURS, self.forest.count)
+        return self._spool.append(local_normals(self.forest, number, k))
