@@ -10,6 +10,9 @@ _STAR = "\0"  # stands for the template's own `*`, which no name or folder can h
 
 
 def located(folder: Path, template: str, **names: str) -> Path:
+    if digits := re.search(r"[0-9]+$", names.get("scene", "")):
+        names["number"] = digits[0].zfill(3)
+
     def fill(match: re.Match[str]) -> str:
         if match[1] not in names:
             raise UsageError(f"{template!r}: {match[0]} is unknown; {suggestion(match[1], names)}")
