@@ -1,0 +1,183 @@
+"""Pairing and coverage on either side of each rule's limit."""
+
+import numpy as np
+import pytest
+
+from streameval import InputError
+from streameval.inputs.frames import clocks
+from streameval.inputs.frames.pairing import pair_frames
+from tests.test_pairing import ALL, EPOCH, STAMPS, bare, named, pairs, timed
+
+STEPS = np.arange(5.0)
+
+
+@pytest.mark.parametrize(
+    ("times", "per_second"),
+    [
+        (1e6 * STEPS, 1e9),
+        (999_999 * STEPS, 1e6),
+        (1000 * STEPS, 1e6),
+        (999 * STEPS, 1e3),
+        (4 * STEPS, 1e3),
+        (3 * STEPS, 1),  # frame numbers
+        (40 * STEPS + 0.5, 1),  # ticks are whole
+        (EPOCH + 40 * STEPS, 1),  # a time-lapse in Unix seconds
+        (np.r_[40 * np.arange(20), 800.5], 1),
+    ],
+)
+def test_the_unit_of_two_equal_clocks_shows_in_their_steps(times, per_second):
+    for side in clocks.on_one_clock(times, times.copy()):
+        assert np.array_equal(side, times / per_second)
+
+
+@pytest.mark.parametrize(
+    ("last", "per_second"), [(5100, 1e3), (4900, 1), (1.1e8, 1e9), (9e7, 1e6), (1.1e5, 1e6)]
+)
+def test_milliseconds_must_span_half_the_truth_and_finer_ticks_a_hundredth(last, per_second):
+    times, truth = np.linspace(0, last, 11), np.linspace(0, 10, 101)
+    assert np.array_equal(clocks.on_one_clock(times, truth)[0], times / per_second)
+    assert np.array_equal(clocks.on_one_clock(truth, times)[1], times / per_second)
+
+
+def test_the_usual_step_is_the_median_between_distinct_times():
+    assert clocks.usual_step(np.array([9, 0, 0, 0, 0.25, 0.75])) == 0.5
+    assert clocks.usual_step(np.ones(3)) == 0
+
+
+def test_the_nearest_time_is_the_earliest_in_a_tie():
+    known, times = np.array([0, 1, 1, 2, 4.0]), np.array([-1, 0.5, 0.6, 1.5, 3, 3.1, 9])
+    assert clocks.nearest(known, times).tolist() == [0, 0, 1, 1, 3, 4, 4]
+    assert clocks.nearest(known[:1], times).tolist() == [0] * 7
+
+
+def test_times_overlap_even_in_one_moment():
+    early, late = np.array([0.0, 1, 2]), np.array([2.0, 3, 4])
+    assert clocks.overlap_fault(early, "b", late) is clocks.overlap_fault(late, "b", early) is None
+    for first, second in (early, late + 0.5), (late + 0.5, early):
+        assert "do not overlap" in clocks.overlap_fault(first, "b", second)
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        ([0, 0, 0, 1], None),
+        ([0, 0, 0, 0, 1], "repeats a time in 3"),
+        ([*range(36), 35, 35, 35, 35], None),
+        ([*range(35), 34, 34, 34, 34, 34], "repeats a time in 5"),
+        ([0, 1, 2, 0, 1, 2], "repeats a time in 3"),
+        ([*range(10, 20), *range(10)], None),  # two parts of one run
+        ([*range(10), *np.arange(5.5, 15)], None),
+        ([*range(10), *np.arange(3.5, 15)], "several runs"),
+        ([0, 0, *range(1, 10), *np.arange(3.5, 15), 14.5], "several runs"),
+    ],
+)
+def test_one_run_may_repeat_a_few_times(times, cause):
+    side = timed(EPOCH + np.array(times) / 8)
+    if cause is None:
+        assert len(pair_frames(side, side).truth_rows) == len(times)
+    else:
+        with pytest.raises(InputError, match=cause):
+            pair_frames(side, side)
+
+
+@pytest.mark.parametrize(
+    ("estimate", "missed"),
+    [
+        (np.r_[0:41:2, 50:101:2], []),  # five steps are no gap
+        (np.r_[0:41:2, 52:101:2], np.r_[42:51]),
+        (np.r_[0:101:20], []),  # nor is a fifth of the truth
+        (np.r_[0, 20, 41, 60, 80, 100], []),
+        (np.r_[0, 20, 50, 70, 90, 100], np.r_[31:40]),  # a pose reaches a tenth of the truth
+        (np.r_[0:19, 26, 34, 42], np.r_[43:101]),  # a seventh of the steps are long
+        (np.r_[0:41, 48, 56], np.r_[41:48, 49:56, 57:101]),
+        (np.r_[7], np.r_[:7, 8:101]),
+    ],
+)
+def test_which_true_times_an_estimate_spans(estimate, missed):
+    spanned = clocks.are_spanned(1000 + np.arange(101.0), 1000.0 + estimate)
+    assert np.flatnonzero(~spanned).tolist() == list(missed)
+
+
+def test_a_short_truth_has_a_gap_where_one_frame_is_missing():
+    assert clocks.are_spanned(STEPS, STEPS).all()
+    assert clocks.are_spanned(STEPS, STEPS[[0, 1, 3, 4]]).tolist() == [1, 1, 0, 1, 1]
+
+
+def test_each_true_time_lasts_until_the_next_unless_a_gap_follows():
+    truth = np.array([0, 2, 4, 14, 16, 28, 30.0])
+    missed = [1 - clocks.share_of_duration(truth, np.arange(7) != row) for row in range(7)]
+    assert missed == pytest.approx(np.array([2, 2, 10, 2, 2, 2, 2]) / 22)
+
+
+@pytest.mark.parametrize(
+    ("names", "numbers"),
+    [
+        (["cam2_7", "cam2_9"], [7, 9]),
+        (["7_v2", "9_v2"], [7, 9]),
+        (["cam1_v2_7"], [7]),
+        (["cam1_7", "cam2_9"], None),
+        (["7", "9_1"], None),
+    ],
+)
+def test_a_frames_number_is_the_one_that_varies(names, numbers):
+    found = named("{}.png", names).numbers
+    assert numbers == (None if found is None else found.tolist())
+
+
+@pytest.mark.parametrize(
+    ("estimate", "truth", "expected"),
+    [
+        (timed(STAMPS), timed(STAMPS[1:4:2]), ("time", [1, 3], [0, 1])),
+        (timed(EPOCH + STEPS / 128), timed([EPOCH, EPOCH + 1 / 64]), ("time", [0, 2], [0, 1])),
+        (timed([0.5, 0.51, 9.5]), timed([0.5, 1.5, 2.5]), ("time", [0, 1], [0, 0])),
+        (timed([0.515, 1.525, 2.5]), timed(STEPS + 0.5), ("time", [0, 2], [0, 2])),
+        (timed([0, 10, 20]), timed(10 * STEPS), ("number", ALL, ALL)),
+        (timed([2, 3, 4]), timed([1.5, 2, 3]), ("time", [0, 1], [1, 2])),
+        (timed([1, 2, 3]), timed([1.5, 2, 3]), ("index", ALL, ALL)),
+        (timed([2, 3, 4]), timed([10.5, 11.5, 12.5]), ("index", ALL, ALL)),
+        (timed([20, 21, 22]), timed([10.5, 11.5, 12.5]), ("index", ALL, ALL)),
+        (timed([3]), bare(5), ("number", [0], [3])),
+        (named("im{}.npy", [1, 0, 2]), named("im{}.png", ALL), ("name", [1, 0, 2], ALL)),
+        (named("a{}.npy", [1, 2, 3]), named("b{}.png", [5, 6, 7]), ("index", ALL, ALL)),
+        (named("a{}.npy", [5, 6, 7]), named("b{}.png", ALL), ("index", ALL, ALL)),
+        (
+            named("out/{}/0.npy", ["right", "left"]),
+            named("{}/0.png", ["left", "right"]),
+            ("name", [1, 0], [0, 1]),
+        ),
+    ],
+)
+def test_frames_pair_by_the_first_rule_that_applies(estimate, truth, expected):
+    assert pairs(estimate, truth) == expected
+
+
+@pytest.mark.parametrize(
+    ("estimate", "truth", "cause"),
+    [
+        (bare(4), bare(3), "counts must agree"),
+        (timed([0, 3]), bare(3), "counts must agree"),
+        (named("{}.npy", "xy"), named("{}.png", "abc"), "shares no image name"),
+    ],
+)
+def test_nothing_is_paired_by_guessing(estimate, truth, cause):
+    with pytest.raises(InputError, match=cause):
+        pair_frames(estimate, truth)
+
+
+def test_chosen_frames_pair_by_their_names_or_in_their_own_order():
+    truth = named("{}.png", range(12))
+    assert pairs(named("{}.npy", ALL), truth, [2, 0, 1]) == ("name", [2, 0, 1], [2, 0, 1])
+    assert pairs(bare(3), truth, [2, 9, 10], "text-order")[1:] == ([1, 2, 0], [2, 9, 10])
+    assert pairs(bare(12), truth, "9:", padded=True)[1] == [9, 10, 11]
+    assert pairs(bare(4), truth, "9:", padded=True)[1] == ALL
+    cameras = named("rig/{}/a b.png", ["left", "middle", "right"])
+    assert pairs(bare(2), cameras, ["images/right/a b.jpg", "left/a b"])[2] == [2, 0]
+
+
+def test_a_chosen_time_may_be_off_by_the_limit_and_no_more():
+    truth = timed([2.5, 0.5, 1.5])
+    assert pairs(bare(2), truth, [1.75, 2.25], max_time_difference=0.25)[2] == [2, 0]
+    assert pairs(timed([1.75]), truth, max_time_difference=0.25)[2] == [2]
+    for side in truth, bare(3):
+        with pytest.raises(InputError, match=r"no frame '1\.76'"):
+            pair_frames(bare(1), side, [1.76], max_time_difference=0.25)
