@@ -245,6 +245,15 @@ def test_bad_predictions_get_their_scores():
         assert evaluate_pointmap(prediction, truth, icp_distance=0).chamfer > 0
 
 
+@pytest.mark.parametrize("protocol", ["pi3", "cut3r"])
+def test_metric_keeps_the_scale(protocol):
+    _, truth, poses = scene(2)
+    options = {"truth_cameras": poses, "protocol": protocol, "metric": True}
+    assert evaluate_pointmap(truth, truth, **options).chamfer < 1e-9
+    large = evaluate_pointmap(1.2 * truth, truth, **options)
+    assert large.alignment.scale == pytest.approx(1) and large.chamfer > 0.02
+
+
 def test_one_width_for_all():
     _, truth, _ = scene(2, (84, 112), matrix(112, 84, 90))
     result = evaluate_pointmap(predicted(truth, 0), truth, width=56)

@@ -47,7 +47,10 @@ def print_cloud_notes(result: Any) -> None:
             centres = " and face centres" * (result.settings.mesh == "centroids")
             notes.append(f"a mesh's vertices{centres}")
         notes += [f"{cloud.dropped:,} not finite"] * bool(cloud.dropped)
-        notes += [f"{cloud.excluded:,} withheld or of other classes"] * bool(cloud.excluded)
+        cut = result.settings.min_confidence, result.settings.confidence_percentile
+        is_cut = role == "reconstruction" and cut != (None, None)
+        cause = "below the confidence cut" if is_cut else "withheld or of other classes"
+        notes += [f"{cloud.excluded:,} {cause}"] * bool(cloud.excluded)
         notes += [f"{cloud.cropped:,} cropped"] * bool(cloud.cropped)
         print(f"{role + ':':<16}{', '.join(notes)} ({printable(result.inputs[role])})")
     for step in result.alignment.steps if result.alignment else ():

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array
+from streameval.aliases import Array, FilePath
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.drawing import drawn
@@ -21,6 +21,7 @@ from streameval.inputs.clouds.records import Alignment, Step
 from streameval.inputs.clouds.settings import CloudSettings
 
 _ICP_POINTS = 300_000  # of each cloud
+_SAME_TIME = 0.02  # seconds
 
 
 def place_aligned(
@@ -34,10 +35,15 @@ def place_aligned(
     alignment = None
     if settings.transform is not None:
         alignment = followed_by(None, read_matrix(settings.transform), Step(method="transform"))
-    elif settings.cameras:
+    elif cameras := settings.cameras or _own_cameras(reconstruction, truth, settings):
         assert truth is not None
-        matrix, step = _fit_cameras(reconstruction, truth.opened, settings)
+        matrix, step = _fit_cameras(cameras, reconstruction, truth.opened, settings)
         alignment = followed_by(None, matrix, step)
+    elif reconstruction.layout.cameras:
+        reconstruction = reconstruction.with_warning(
+            f"{reconstruction.name} is not aligned by its cameras, since the truth has none; "
+            "unless it is in the truth's frame already, give --truth-cameras or --transform"
+        )
     side = place(session, storage, reconstruction, settings, alignment)
     if not settings.icp:
         return side
@@ -66,15 +72,27 @@ def read_matrix(transform: Any) -> Array:
     return matrix
 
 
+def _own_cameras(
+    reconstruction: OpenedSide, truth: Side | None, settings: CloudSettings
+) -> str | None:
+    """Those of a model's output, if there are true ones to fit them to."""
+    is_asked = settings.truth_cameras or settings.frames is not None
+    has_true_ones = truth and (is_asked or truth.opened.layout.cameras)
+    return reconstruction.layout.cameras if has_true_ones else None
+
+
 def _fit_cameras(
-    reconstruction: OpenedSide, truth: OpenedSide, settings: CloudSettings
+    path: FilePath, reconstruction: OpenedSide, truth: OpenedSide, settings: CloudSettings
 ) -> tuple[Array, Step]:
     from streameval.geometry.registration import robust_similarity
-    from streameval.inputs.poses.pairing import paired_poses
+    from streameval.inputs.frames.selection import selected_rows
+    from streameval.inputs.poses.pairing import listing_of, paired_poses
 
-    assert settings.cameras is not None
-    cameras = read_trajectory(settings.cameras)
+    cameras = read_trajectory(path)
     truth_cameras = read_trajectory(true_cameras(truth.layout, settings))
+    if settings.frames is not None:
+        rows = selected_rows(listing_of(truth_cameras), settings.frames, _SAME_TIME)
+        truth_cameras = truth_cameras[rows]
     paired = paired_poses(_registered(cameras), truth_cameras)
     # Camera files state no units; they are in those of the cloud that they belong to.
     source = paired.estimate.positions * reconstruction.georeference.metres

@@ -5,8 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streameval.datasets.eth3d import UNCUT_SCANS, find_calibration, find_scans
-from streameval.formats.files import files_in
+from streameval.formats.files import files_in, members, suffix
 from streameval.results import is_path
+
+COLMAP_DEPTH = "stereo/depth_maps"
+# What marks the output folders of COLMAP, Depth Anything 3, CUT3R, and VGGT or MapAnything.
+_OUTPUT_MARKS = (COLMAP_DEPTH, "exports/*npz", "camera/*.npz", "predictions.npz")
 
 
 class Layout(NamedTuple):
@@ -35,3 +39,14 @@ def eth3d_layout(truth: Any) -> Layout:
         "the benchmark scores against dslr_scan_eval or rig_scan_eval"
     )
     return layout._replace(warnings=(warning,))
+
+
+def is_model_output(reconstruction: Any) -> bool:
+    """Whether it is maps, in an archive or a folder, and no file of points."""
+    if not is_path(reconstruction):
+        return False
+    path = Path(reconstruction)
+    if not path.is_dir():
+        return suffix(path) == ".npz" and path.exists()
+    is_marked = any(any(path.glob(mark)) for mark in _OUTPUT_MARKS)
+    return is_marked or {suffix(member) for member in members(path)} == {".npz"}

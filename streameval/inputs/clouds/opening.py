@@ -15,7 +15,7 @@ from streameval.formats.clouds.opening import cloud_files, names_tiles, open_clo
 from streameval.formats.clouds.units import DEGREE, METRE, Unit
 from streameval.formats.poses.opening import trajectory_files
 from streameval.geometry.transforms import affine_matrix, translation
-from streameval.inputs.clouds.layouts import Layout
+from streameval.inputs.clouds.layouts import Layout, is_model_output
 from streameval.inputs.clouds.settings import CloudSettings
 from streameval.results import is_path, name_of
 
@@ -64,7 +64,26 @@ class OpenedSide:
 
 
 def open_reconstruction(reconstruction: Any, settings: CloudSettings) -> OpenedSide:
-    return open_side("reconstruction", Layout(reconstruction), settings)
+    """Its layout has `cameras` if it is a model's output that has its own."""
+    if not is_model_output(reconstruction):
+        _refuse_unused(settings, "min_confidence", "confidence_percentile", need="a model's maps")
+        opened = open_side("reconstruction", Layout(reconstruction), settings)
+    else:
+        from streameval.inputs.clouds.model_outputs import open_output
+
+        role: Role = "reconstruction"
+        cloud, cameras = open_output(name_of(reconstruction, role), settings)
+        part = Part(cloud, _georeference(cloud, role, settings.reading(role)[2]))
+        opened = OpenedSide(role, cloud.name, [part], Layout(reconstruction, cameras))
+    if not settings.cameras and not opened.layout.cameras:
+        _refuse_unused(settings, "truth_cameras", "frames", need="cameras")
+    return opened
+
+
+def _refuse_unused(settings: CloudSettings, *options: str, need: str) -> None:
+    for option in options:
+        if getattr(settings, option) is not None:
+            raise UsageError(f"{option} needs {need}")
 
 
 def open_side(role: Role, layout: Layout, settings: CloudSettings) -> OpenedSide:
@@ -106,10 +125,17 @@ def plan_reading(
 
 def input_files(reconstruction: Any, truth: Layout, settings: CloudSettings) -> list[str]:
     """Every file that an evaluation reads."""
-    sides = [reconstruction, truth.cloud]
+    is_output = is_model_output(reconstruction)
+    sides = [truth.cloud] if is_output else [reconstruction, truth.cloud]
     paths = sides + [points for side in sides for points, _ in _posed_scans(side)]
     files = [name for path in paths if is_path(path) for name in cloud_files(path)]
     files += [*truth.files, *settings.files()]
+    if is_output:
+        from streameval.inputs.clouds.model_outputs import find_output
+
+        files += find_output(name_of(reconstruction, "")).files()
+        if found := settings.truth_cameras or truth.cameras:
+            files += trajectory_files(found)
     if settings.cameras:
         files += trajectory_files(settings.cameras)
         files += trajectory_files(true_cameras(truth, settings))

@@ -16,6 +16,13 @@ Columns = Annotated[Listed[str], Meta(min_length=3)]
 Classes = Annotated[Listed[Annotated[int, Meta(ge=0, le=255)]], Meta(min_length=1)]
 ETH3D_TOLERANCES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 MOST_TOLERANCES = 127  # a point's class and flag share one byte
+_EXCLUSIVE = (
+    ("transform", "cameras"),
+    ("transform", "truth_cameras"),
+    ("transform", "frames"),
+    ("crop", "crop_box"),
+    ("min_confidence", "confidence_percentile"),
+)
 
 
 class CloudSettings(Settings, frozen=True, kw_only=True):
@@ -57,6 +64,22 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
         PathOption | None,
         about("The true poses. [default: the scene's calibration]", path=True, per_method=True),
     ] = None
+    frames: Annotated[
+        PathOption | Listed[int | float | str] | None,
+        about(
+            "The true cameras whose images the method was given: a slice, a list or a file.",
+            path=True,
+            listed=True,
+            per_method=True,
+        ),
+    ] = None
+    min_confidence: Annotated[
+        Finite | None, about("Of a model's maps, keep pixels at least this sure.", per_method=True)
+    ] = None
+    confidence_percentile: Annotated[
+        Annotated[float, Meta(ge=0, le=100)] | None,
+        about("Or leave out this percentage, the least sure.", per_method=True),
+    ] = None
     icp: Annotated[Literal["rigid", "scale"] | None, about("Refine the alignment by ICP.")] = None
     crop: Annotated[
         PathOption | None,
@@ -82,11 +105,9 @@ class CloudSettings(Settings, frozen=True, kw_only=True):
             raise UsageError(
                 f"{len(tolerances)} tolerances are too many; the limit is {MOST_TOLERANCES}"
             )
-        for pair in ("transform", "cameras"), ("crop", "crop_box"):
+        for pair in _EXCLUSIVE:
             if all(getattr(self, name) is not None for name in pair):
                 raise UsageError(f"give {' or '.join(pair)}, not both")
-        if self.truth_cameras and not self.cameras:
-            raise UsageError("truth_cameras needs cameras")
         if self.crop_box and any(self.crop_box[n] > self.crop_box[n + 3] for n in range(3)):
             raise UsageError("crop_box is the lowest x, y and z, then the highest")
         return self.in_standard_form()

@@ -40,7 +40,9 @@ def write_scored_points(
     The truth is read only to align by, since that of a test scene is not public.
     """
     opened = open_reconstruction(reconstruction, settings)
-    needs_truth = settings.cameras or settings.icp
+    needs_truth = (
+        settings.cameras or settings.icp or (opened.layout.cameras and settings.transform is None)
+    )
     scans = open_side("truth", eth3d_layout(truth), settings) if needs_truth else None
     with (
         _session(plan, [opened, scans] if scans else [opened]) as session,

@@ -8,16 +8,16 @@ from streameval.aliases import Array
 from streameval.engine.statistics.selection import select
 from streameval.engine.storage.placing import moved
 from streameval.errors import InputError
-from streameval.geometry.transforms import fit_to_moments, lengths, translation
+from streameval.geometry.transforms import fit_to_moments, lengths, scale_of, translation
 from streameval.inputs.clouds.records import Step
 from streameval.inputs.maps.point_pairs import pose_in_metres
-from streameval.inputs.maps.settings import PointSettings
 from streameval.protocols.pointmap.pixels import Pixels
+from streameval.protocols.pointmap.settings import PointmapSettings
 
 _COLLAPSED = "has one and the same point at most pixels, so it cannot be aligned"
 
 
-def by_pixel_pairs(pixels: Pixels, settings: PointSettings) -> tuple[Array, Step, float]:
+def by_pixel_pairs(pixels: Pixels, settings: PointmapSettings) -> tuple[Array, Step, float]:
     """Pi3's: Umeyama's similarity. Also gives its residual as a share of the truth's radius."""
     count = sum(piece.prediction.shape[0] for piece in pixels.pieces)
 
@@ -37,10 +37,15 @@ def by_pixel_pairs(pixels: Pixels, settings: PointSettings) -> tuple[Array, Step
     spread, true_spread = np.trace(products[:3, :3]), np.trace(products[3:, 3:])
     if spread <= 1e-24 * (means[:3] @ means[:3]):
         raise InputError(pixels.views.frames.prediction.name, _COLLAPSED)
-    matrix = fit_to_moments(means[:3], means[3:], products[3:, :3], spread)
-    residual = float(np.sqrt(max(true_spread - np.vdot(matrix[:3, :3], products[3:, :3]), 0)))
+    matrix = fit_to_moments(
+        means[:3], means[3:], products[3:, :3], None if settings.metric else spread
+    )
+    squares = (
+        true_spread - 2 * np.vdot(matrix[:3, :3], products[3:, :3]) + scale_of(matrix) ** 2 * spread
+    )
+    residual = float(np.sqrt(max(squares, 0)))
     step = Step(method="umeyama", residual=residual, used=count, offered=count)
-    return matrix, step, residual / np.sqrt(true_spread) if residual else 0.0
+    return matrix, step, residual / np.sqrt(true_spread) if true_spread else 0.0
 
 
 def _float32_total(pixels: Pixels) -> Array:
@@ -52,7 +57,7 @@ def _float32_total(pixels: Pixels) -> Array:
     return total.astype(np.float64)
 
 
-def by_medians(pixels: Pixels, settings: PointSettings) -> tuple[Array, Step]:
+def by_medians(pixels: Pixels, settings: PointmapSettings) -> tuple[Array, Step]:
     """CUT3R's: in the first camera's frame, match the median z and the median radius."""
     prediction, truth = next(iter(pixels.views.pairs.values()))
     if truth.world_from_camera is None:
@@ -65,7 +70,8 @@ def by_medians(pixels: Pixels, settings: PointSettings) -> tuple[Array, Step]:
     true_z, true_radius = _middle(pixels, 1, np.linalg.inv(world_from_first))
     if not radius:
         raise InputError(pixels.views.frames.prediction.name, _COLLAPSED)
-    scaling = np.diag([*[true_radius / radius] * 3, 1])
+    scale = 1 if settings.metric else true_radius / radius
+    scaling = np.diag([scale, scale, scale, 1])
     change = translation(np.array([0, 0, true_z])) @ scaling @ translation(np.array([0, 0, -z]))
     return world_from_first @ change @ first_from_model, Step(method="medians")
 

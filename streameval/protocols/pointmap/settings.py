@@ -12,6 +12,7 @@ class PointmapSettings(PointSettings, frozen=True, kw_only=True):
         Literal["pi3", "cut3r"],
         about("Align by Umeyama's fit; or by medians, and score the central 224×224 pixels."),
     ] = "pi3"
+    metric: Annotated[bool, about("Keep the prediction's own scale: align it rigidly.")] = False
     icp_distance: Annotated[
         NonNegative, about("ICP pairs points nearer than this, in metres. 0 leaves ICP out.")
     ] = 0.1
