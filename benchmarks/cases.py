@@ -11,6 +11,7 @@ PEERS = {
     "official-multiview": "the official ETH3DMultiViewEvaluation",
     "official-twoview": "the official ETH3DTwoViewEvaluation",
     "official-slam": "the official ETH3DSLAMEvaluation",
+    "official-tanks": "a program that passes its arguments to Tanks and Temples' run.py",
     "peer-python": "a Python that has the libraries which benchmarks/peers.py imports",
     "robustmvd": "a checkout of lmb-freiburg/robustmvd; needs --peer-python",
     "cut3r": "a checkout of CUT3R/CUT3R; needs --peer-python",
@@ -78,7 +79,7 @@ def _labelled(*labels: str) -> Callable[[str], list[float]]:
 
 
 def all_cases(peers: Peers, seed: str) -> Iterator[Case]:
-    clouds = _multiview, _error_clouds, _hard_shapes, _growth, _distance, _readers
+    clouds = _multiview, _error_clouds, _hard_shapes, _growth, _distance, _tanks, _readers
     for cases in *clouds, _twoview, _depth, _pose, _slam, _batches:
         yield from cases(peers, seed)
     yield Case("help", ["nothing"], [Contender("--help", ["streameval", "--help"], lambda _: [])])
@@ -181,6 +182,18 @@ def _distance(peers: Peers, seed: str) -> Iterator[Case]:
         contenders.append(ours("512 MiB", f"distance {_SCENE} {options}", key, 512))
         contenders += peer("open3d", peers, name.replace("-", "_"))
         yield Case(f"distance, {name}", ["scene", "office", "0.2", seed], contenders, 1e-4)
+
+
+def _tanks(peers: Peers, seed: str) -> Iterator[Case]:
+    words = "distance own.ply Barn --protocol tanks-and-temples --cameras own.log"
+    contenders = [ours("default", words, "fscore"), ours("512 MiB", words, "fscore", 512)]
+    yield Case("tanks-and-temples", ["tanks", "1", seed], contenders, closeness=0)
+    if program := peers["official-tanks"]:
+        files = "--dataset-dir Barn --traj-path own.log --ply-path own.ply --out-dir {fresh}"
+        official = Contender("official", [program, *files.split()], _labelled("f-score "))
+        contenders = [*contenders, official]
+    # The toolbox's camera fit is seeded from the clock.
+    yield Case("tanks-and-temples 30 %", ["tanks", "0.3", seed], contenders, closeness=0.002)
 
 
 def _readers(peers: Peers, seed: str) -> Iterator[Case]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import shapes
+from benchmarks import shapes, tanks_and_temples
 from streameval.datasets.splits import SPLITS
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
 from streameval.formats.maps.pfm import pfm_bytes
@@ -50,6 +50,10 @@ def shape(name: str, seed: str) -> None:
     }
     write_scans(folder, scans)
     write_cloud(folder / "fused.ply", changed.get(name, lambda: [points])())
+
+
+def tanks(density: str, seed: str) -> None:
+    tanks_and_temples.write_scene(folder, float(density), int(seed))
 
 
 def growth(kind: str, count: str, seed: str) -> None:

@@ -37,3 +37,13 @@ def brute_icp(moving, fixed, limit, with_scale=False, most_iterations=30, rmse_c
         if len(points) == before[0] and abs(rmse - before[1]) < rmse_change:
             break
     return matrix, len(points), rmse, iteration
+
+
+def write_log(path, centres, absent=(), first=0):
+    lines = []
+    for number, centre in enumerate(centres):
+        pose = similarity(0, centre * (number not in absent), 1)
+        lines += [f"{first + number} {-1 if number in absent else number} 0"]
+        lines += [" ".join(map(repr, row)) for row in pose.tolist()]
+    path.write_text("\n".join(lines) + "\n")
+    return path

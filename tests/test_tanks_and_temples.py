@@ -2,17 +2,21 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from streameval import InputError, UsageError, evaluate_distance
+from streameval import InputError, UsageError, evaluate_distance, run_batch
+from streameval.datasets.splits import SPLITS
+from streameval.datasets.synthetic import write_cloud
 from streameval.geometry.transforms import transformed, umeyama
 from streameval.protocols.distance import tanks_and_temples
 from streameval.protocols.distance.evaluate import files_read
 from tests import writers
+from tests.batches import in_this_process  # noqa: F401
 from tests.conftest import run
-from tests.registering import brute_icp, lumpy, similarity
+from tests.registering import brute_icp, lumpy, similarity, write_log
 
 TAU, SIZE, IMAGES = 0.01, 0.1, 30
 SCAN_FROM_USER, SCAN_FROM_SFM = similarity(1.1, [3, 1, -2], 2.7), similarity(-2, [1, 5, 0], 0.4)
@@ -23,16 +27,6 @@ CENTRES = 4 * lumpy(3, IMAGES)
 
 def user_frame(points):
     return transformed(np.linalg.inv(DRIFT @ SCAN_FROM_USER), points)
-
-
-def write_log(path, centres, absent=(), first=0):
-    lines = []
-    for number, centre in enumerate(centres):
-        pose = similarity(0, centre * (number not in absent), 1)
-        lines += [f"{first + number} {-1 if number in absent else number} 0"]
-        lines += [" ".join(map(repr, row)) for row in pose.tolist()]
-    path.write_text("\n".join(lines) + "\n")
-    return path
 
 
 @pytest.fixture
@@ -91,6 +85,7 @@ def test_the_stages_follow_the_definition(scene, resize, monkeypatch, about, are
         assert (result.precision, result.recall, result.warnings) == ((precision,), (recall,), ())
 
 
+@pytest.mark.windows
 def test_a_transform_alone_is_not_refined(scene):
     result = score(scene / "Barn.ply", transform=DRIFT @ SCAN_FROM_USER)
     assert result.alignment.matrix == (DRIFT @ SCAN_FROM_USER).tolist()
@@ -195,3 +190,20 @@ def test_each_rule_for_meshes(scene, resize):
             points(**options)
     done = run("distance", mesh, scene, "--protocol", "tanks-and-temples", "--mesh", "centroids")
     assert "a mesh's vertices and face centres" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("config", "root", "outputs"),
+    [("tanks-and-temples", "", ""), ("mvs-paper", "data", "tanks-and-temples")],
+)
+def test_the_shipped_configs(scene, tmp_path, config, root, outputs):
+    for name in SPLITS["tanks-and-temples"].scenes:
+        (folder := tmp_path / root / "tanks-and-temples" / name).mkdir(parents=True)
+        for file in scene.iterdir():
+            shutil.copy(file, folder / file.name.replace("Barn", name))
+        for method, points in ("ours", TRUTH), ("colmap", TRUTH[:300]):
+            cloud = tmp_path / "outputs" / method / outputs / f"{name}.ply"
+            write_cloud(cloud, [user_frame(points)])
+            write_log(cloud.with_suffix(".log"), user_frame(CENTRES))
+    batch = run_batch(shutil.copy(Path(__file__).parents[1] / f"configs/{config}.toml", tmp_path))
+    assert (len(batch.jobs), batch.ranking) == (14, ["ours", "colmap"])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streameval.datasets.description import Preset
+from streameval.datasets.split import Split
 from streameval.errors import blaming
 from streameval.results import is_path
 
@@ -22,6 +23,14 @@ TAU = {
     "ignatius": 0.003,
     "meetingroom": 0.01,
     "truck": 0.005,
+}
+SPLITS = {
+    "tanks-and-temples": Split(
+        "distance",
+        ("{scene}/{scene}.ply", "{scene}.ply"),
+        sequences=[scene.capitalize() for scene in TAU],
+        settings={"protocol": "tanks-and-temples"},
+    )
 }
 CAMERAS_ENDING = "_COLMAP_SfM.log"
 
