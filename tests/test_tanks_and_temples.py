@@ -206,4 +206,4 @@ def test_the_shipped_configs(scene, tmp_path, config, root, outputs):
             write_cloud(cloud, [user_frame(points)])
             write_log(cloud.with_suffix(".log"), user_frame(CENTRES))
     batch = run_batch(shutil.copy(Path(__file__).parents[1] / f"configs/{config}.toml", tmp_path))
-    assert (len(batch.jobs), batch.ranking) == (14, ["ours", "colmap"])
+    assert (len(batch.jobs), batch.ranking) == (14, ("ours", "colmap"))
