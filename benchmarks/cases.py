@@ -80,7 +80,7 @@ def _labelled(*labels: str) -> Callable[[str], list[float]]:
 
 def all_cases(peers: Peers, seed: str) -> Iterator[Case]:
     clouds = _multiview, _error_clouds, _hard_shapes, _growth, _distance, _tanks, _readers
-    for cases in *clouds, _twoview, _depth, _pose, _slam, _batches:
+    for cases in *clouds, _twoview, _depth, _pointmap, _pose, _slam, _batches:
         yield from cases(peers, seed)
     yield Case("help", ["nothing"], [Contender("--help", ["streameval", "--help"], lambda _: [])])
 
@@ -241,6 +241,16 @@ def _depth(peers: Peers, seed: str) -> Iterator[Case]:
         call = f"depth('predictions', 'truths', protocol='{protocol}', truth_scale={scale})"
         contenders += [in_python(call, contenders[0]), *peer(other, peers, other, peers.get(other))]
         yield Case(f"depth {name}", ["depth", count, size, seed], contenders)
+
+
+def _pointmap(_: Peers, seed: str) -> Iterator[Case]:
+    words = "pointmap prediction seq-01 --dataset 7-scenes"
+    for frames in "8", "25":
+        contenders = [
+            ours(f"{budget} MiB", words, "chamfer normal_consistency", budget)
+            for budget in (2048, 512)
+        ]
+        yield Case(f"pointmap-{frames}", ["pointmap", frames, seed], contenders)
 
 
 def _pose(peers: Peers, seed: str) -> Iterator[Case]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import shapes, tanks_and_temples
+from benchmarks import point_maps, shapes, tanks_and_temples
 from streameval.datasets.splits import SPLITS
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
 from streameval.formats.maps.pfm import pfm_bytes
@@ -150,6 +150,10 @@ def batch(protocol: str, seed: str) -> None:
     (folder / "batch.toml").write_text(
         f'protocol = "{protocol}"\nscenes = {names}\ntruth = "{truth}"\n{methods}'
     )
+
+
+def pointmap(frames: str, seed: str) -> None:
+    point_maps.write(folder, int(frames), int(seed))
 
 
 def submission(seed: str) -> None:

@@ -1,4 +1,6 @@
 import json
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from click.testing import CliRunner
 
 from streameval import InputError, evaluate_pointmap, run_batch
 from streameval.cli.main import streameval as cli
+from streameval.datasets import pointmap_splits
 from streameval.geometry.rotations import quaternions_from_matrices
 from streameval.geometry.transforms import transformed, umeyama
 from tests.point_scenes import matrix, model_poses, predicted, scene, write_png
@@ -313,3 +316,19 @@ def test_folders_batches_and_gaps(tmp_path):
     assert json.loads(report.stdout)["ranking"] == ["whole"]
     table = CliRunner().invoke(cli, ["pointmap", str(tmp_path / "whole"), str(tmp_path / "truth")])
     assert "NC median" in table.stdout and "6 frames" in table.stdout
+
+
+def test_the_shipped_configs(tmp_path):
+    """At a small width, on one sequence."""
+    points = write_truth(tmp_path / "7scenes/chess/seq-03", "7-scenes", 1)[:, 5::10, 5::10]
+    (tmp_path / "ours/chess").mkdir(parents=True)
+    np.save(tmp_path / "ours/chess/seq-03.npy", predicted(points, 0))
+    configs, config = Path(__file__).parents[1] / "configs", tmp_path / "batch.toml"
+    text = (configs / "pointmap.toml").read_text()
+    config.write_text(
+        text.replace("[settings]", 'scenes = ["chess/seq-03"]\n[settings]\nwidth = 56')
+    )
+    result = run_batch(config).result("ours", "chess/seq-03")
+    assert result.chamfer < 0.02 and result.settings.frames == "::200"
+    tables = tomllib.loads((configs / "e3d-bench.toml").read_text())["benchmarks"].values()
+    assert {table["split"] for table in tables} >= set(pointmap_splits.SPLITS)

@@ -1,6 +1,6 @@
 """The sequences and key frames on which CUT3R and Pi3 score point maps."""
 
-from streameval.datasets import eth3d_splits
+from streameval.datasets import dtu_splits, eth3d_splits
 from streameval.datasets.split import Split
 
 _SEVEN_SCENES = [
@@ -20,7 +20,6 @@ _NRGBD = [
     *["breakfast_room", "complete_kitchen", "green_room", "grey_white_room", "kitchen"],
     *["morning_apartment", "staircase", "thin_geometry", "whiteroom"],
 ]
-_DTU = [1, 4, 9, 10, 11, 12, 13, 15, 23, 24, 29, 32, 33, 34, 48, 49, 62, 75, 77, 110, 114, 118]
 
 
 def _split(dataset: str, sequences: list[str], stride: int) -> Split:
@@ -34,6 +33,6 @@ SPLITS = {
     "7-scenes-dense-pointmap": _split("7-scenes", _SEVEN_SCENES, 40),
     "nrgbd-sparse-pointmap": _split("nrgbd", _NRGBD, 500),
     "nrgbd-dense-pointmap": _split("nrgbd", _NRGBD, 100),
-    "dtu-pointmap": _split("dtu", [f"scan{number}" for number in _DTU], 5),
+    "dtu-pointmap": _split("dtu", dtu_splits.SPLITS["dtu-clouds"].scenes, 5),
     "eth3d-pointmap": _split("eth3d", eth3d_splits.SPLITS["eth3d-high-res"].scenes, 5),
 }
