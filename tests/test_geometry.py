@@ -128,3 +128,9 @@ def test_the_positive_side_is_the_stations_or_else_that_of_z_y_or_x(positive):
     for height, expected in (0, [1, 1, -1, -1, 1]), (-1, [-1, -1, 1, 1, 1]):
         station = height * np.array(positive)
         assert signs_of_sides(offsets, offsets, normals, station).tolist() == expected
+
+
+def test_a_station_may_lie_between_the_plane_and_the_origin_or_the_point():
+    up = np.array([[0.0, 0, 1]])
+    signs = [signs_of_sides(7 * up, 2 * up, up, height * up[0]) for height in (4, 6)]
+    assert np.ravel(signs).tolist() == [-1, 1]

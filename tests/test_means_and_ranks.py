@@ -14,7 +14,8 @@ from streameval.report.gains import Gain, gain
 from streameval.report.intervals import interval
 from streameval.report.ranking import Entrant, gaps, other_rules, ranks
 from streameval.results import harmonic_mean, headline, mean_scores
-from tests.test_ranking import DEPTH, GRID, in_this_process, score  # noqa: F401
+from tests.batches import in_this_process  # noqa: F401
+from tests.test_ranking import DEPTH, GRID, score  # noqa: F401
 from tests.writers import trajectory_pair
 
 HIGHER_IS_BETTER = re.compile(
@@ -99,6 +100,12 @@ def test_the_ranking_is_by_the_main_metrics_mean_over_all_scenes(score):  # noqa
     recall = board.metric("recall")
     assert gain(board, "uneven", overall, recall, board.key(recall))[2:] == (0, 1, 1)
     assert gain(board, "noisy", overall, fscore, board.key(fscore)) is None
+
+
+def test_scenes_under_different_settings_have_no_mean(score):  # noqa: F811
+    board = score("depth", DEPTH, {"ours": DEPTH}, tables='[overrides.a]\nalign = "none"')
+    assert [board.value("ours", row, ("abs_rel", None)) for row in board.rows] == [0, 0, None]
+    assert board.ranking == [] and "differ in align" in board.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from streameval import (
     InputError,
     evaluate_depth,
     evaluate_distance,
+    evaluate_multiview,
     evaluate_pose,
     evaluate_slam,
     evaluate_twoview,
@@ -19,6 +20,20 @@ from streameval.engine.statistics.selection import quantiles, select
 from streameval.engine.statistics.sums import exact_sum, rounded_mean
 from tests import trajectory_oracle as oracle
 from tests.test_trajectory_figures import AS_STORED, ELSEWHERE, ESTIMATE, TRUTH, figures_of
+
+
+@pytest.mark.parametrize(("degrees", "accurate"), [(29.9, 1), (30.1, 0)])
+def test_a_beam_widens_by_the_tangent_of_its_half_angle_times_the_range(degrees, accurate):
+    """With a tangent of 1/2, a beam holds the points whose sine from it is at most that."""
+    point = 2 * np.array([[np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), 0]])
+    result = evaluate_multiview(
+        point,
+        [(np.array([[2.0, 0, 0]]), np.eye(4))],
+        tolerances=[2],
+        beam_start_radius_meters=0,
+        beam_divergence_halfangle_deg=np.degrees(np.arctan(0.5)),
+    )
+    assert result.accurate_points == result.point_accuracy == (accurate,)
 
 
 def test_each_distance_score_is_of_its_own_direction():
@@ -92,12 +107,32 @@ def test_depth_sequences_weigh_by_frames_or_by_pixels(average, abs_rel, tmp_path
         ("scale-shift", [2] * 5, (0, 7)),  # its median
         ("scale", [0] * 5, (1, 0)),
         ("median", [0] * 5, (1, 0)),
+        ("scale", [3e4, 5e4, 7e4, 9e4, 16e4], (1e-3, 0)),  # CUT3R's least
     ],
 )
 def test_a_frames_scale_and_shift_by_hand(align, prediction, fit):
     truth = [[3.0, 5, 7, 9, 16]]
     (frame,) = evaluate_depth(np.float32([prediction]), truth, align=align).frames
     assert (frame.scale, frame.shift) == pytest.approx(fit)
+
+
+def test_the_robust_scale_takes_a_truth_in_whole_millimetres_exactly():
+    random = np.random.default_rng(0)
+    steps = random.integers(500, 5000, (1, 40))
+    truth, narrow = steps / 1000, np.float32(steps / 3000 * random.normal(1, 1e-7, 40))
+    scale = truth.mean() / float(np.float32(narrow.mean(dtype=float)))
+    for _ in range(10):
+        weights = 1 / (abs(np.float32(scale) * narrow - truth) + 1e-8)
+        scale = np.sum(weights * narrow * truth) / np.sum(weights * narrow**2)
+    result = evaluate_depth(narrow, np.float32(steps), protocol="video", truth_scale=1000)
+    assert result.frames[0].scale == pytest.approx(scale, 1e-12)
+
+
+def test_a_frame_without_truth_has_no_figures_and_no_weight():
+    truth = np.full((2, 2), 2.0)
+    result = evaluate_depth([1.5 * truth] * 2, [truth, 0 * truth], align="none")
+    assert (result.abs_rel, result.coverage, result.scored_frames) == (0.5, 1, 1)
+    assert result.frames[1].coverage is result.frames[1].abs_rel is None
 
 
 def test_a_ratio_of_exactly_the_threshold_is_no_inlier_either_way():
@@ -123,12 +158,23 @@ def test_three_poses_are_enough_for_an_absolute_error():
     assert result.ate_rmse == pytest.approx(figures_of(ESTIMATE[:3], TRUTH[:3])["ate_rmse"])
 
 
+def test_pairs_of_many_frames_are_all_counted():
+    """Every fourth of 400 cameras is turned by 10°, so it fails with each of the other 300."""
+    truth = np.tile(TRUTH, (29, 1, 1))[:400]
+    estimate = truth.copy()
+    estimate[::4, :3, :3] = oracle.turn([0, np.radians(10), 0]) @ truth[::4, :3, :3]
+    result = evaluate_pose(estimate, truth, pairwise_frames=400, **AS_STORED)
+    assert (result.pairwise_pairs, result.rra_15) == (79_800, 1)
+    assert result.rra_5 == pytest.approx(1 - 100 * 300 / 79_800)
+
+
 def test_a_step_at_rest_on_either_side_has_no_heading():
     truth = np.array([oracle.pose(np.eye(3), [x, 0, 0]) for x in (0, 0.5, 0.5, 1)])
     estimate = truth.copy()
     estimate[:, :2, 3] = [[0, 0], [0, 0], [0.5, 0], [1, 0.5]]
     result = evaluate_pose(estimate, truth, align="none", **AS_STORED)
     assert result.heading_error_mean_deg == pytest.approx(45)
+    assert evaluate_pose(estimate[:3], truth[:3], align="none").heading_error_mean_deg is None
 
 
 def test_true_poses_that_are_not_finite_cost_no_coverage():
@@ -142,7 +188,8 @@ def test_true_poses_that_are_not_finite_cost_no_coverage():
 @pytest.mark.parametrize(("frames", "coverage"), [(":12", 1), (":12:1", 1), (":14:3", 3 / 5)])
 def test_a_span_of_frames_needs_only_key_frames_but_a_stride_needs_each(frames, coverage):
     truth = oracle.as_rows(np.arange(14) / 8, TRUTH)
-    assert evaluate_pose(truth[::2], truth, frames=frames).coverage == coverage
+    result = evaluate_pose(truth[::2], truth, frames=frames)
+    assert result.coverage == result.covered() == coverage
 
 
 def test_groups_by_name_are_aligned_apart_and_fail_their_own_missing_pairs(tmp_path):
