@@ -130,6 +130,14 @@ def _emit_store(call: _Call) -> Any:
     return call.context.get_dummy_value()
 
 
+def _emit_load_points(call: _Call) -> Any:
+    builder, first = call.builder, call.address()
+    whole = ir.VectorType(first.type.pointee.element, 3 * LANES)
+    numbers = builder.load(builder.bitcast(first, whole.as_pointer()), align=1)
+    axes = [call.shuffle(numbers, list(range(axis, 3 * LANES, 3))) for axis in range(3)]
+    return call.context.make_tuple(builder, call.result, axes)
+
+
 def _emit_convert(call: _Call) -> Any:
     source, target, builder = call.types[0].dtype, call.result.dtype, call.builder
     grows = target.bitwidth > getattr(source, "bitwidth", 1)
@@ -191,6 +199,13 @@ def _emit_bits(call: _Call) -> Any:
 def load(array: Array, start: Any) -> Lanes:
     """`array` is contiguous, and must extend a whole vector past `start`."""
     return array[start : start + LANES].reshape(LANES).copy()
+
+
+@_compiles_to(lambda array, start: types.UniTuple(_Vector(array.dtype), 3), _emit_load_points)
+def load_points(array: Array, start: Any) -> tuple[Lanes, Lanes, Lanes]:
+    """The x, y and z of sixteen points that lie one after another in a flat array."""
+    x, y, z = array[start : start + 3 * LANES].reshape(LANES, 3).T.copy()
+    return x, y, z
 
 
 @_compiles_to(lambda array, start, value: types.none, _emit_store)

@@ -18,6 +18,7 @@ from streameval.compiled.lanes import (
     convert,
     largest,
     load,
+    load_points,
     maximum,
     minimum,
     smallest,
@@ -28,14 +29,12 @@ from streameval.engine.search.leaves import (
     Box,
     enclosing,
     grown,
-    leaf_point,
-    leaf_points,
-    pack,
     padded,
 )
 from streameval.engine.search.ordering import starts_from_counts
 
 _CELL_WIDTH, _CELL_HEIGHT = 0.5, 2.0  # in spacings of the beams
+_PROBE_STEP = 251  # fewer copies of a beam than this may go unnoticed
 _END, _DIRECTION, _RANGE = 0, 3, 6  # the first row of each in `BeamIndex.beams`
 
 
@@ -65,15 +64,12 @@ class BeamIndex(NamedTuple):
 
     @classmethod
     def build(cls, ends: Array) -> "BeamIndex":
-        kept = np.empty(len(ends), np.uint32)
-        kept = kept[: _without_repeats(ends.view(np.uint32), kept)]
-        count = padded(len(kept))
-        points = np.empty(3 * count, np.float32)
-        pack(ends, kept, points)
+        points = _without_repeats(ends).reshape(-1)
+        count = len(points) // 3
         box, shortest, longest = _measure(points)
-        columns, rows = _grid(box, count)
+        columns, rows = _grid(box, count, _usual_step(points))
         # Any vector of beams can be loaded; the offset keeps the rows in different cache sets.
-        beams = np.empty((_RANGE + 1, count + 3 * LANES), np.float32)
+        beams = np.empty((_RANGE + 1, padded(count) + 3 * LANES), np.float32)
         index = cls(
             beams=beams,
             longest_of_vector=np.empty(beams.shape[1] // LANES, np.float32),
@@ -109,10 +105,19 @@ class BeamIndex(NamedTuple):
         return self.beams[_END:_DIRECTION].T.copy(), self.beams[_DIRECTION:_RANGE].T.copy()
 
 
-def _grid(box: Box, count: int) -> tuple[GridSide, GridSide]:
+def _usual_step(points: Array) -> Array:
+    """How far the direction moves along each axis from one beam to the next, in a few places."""
+    pairs = points[: len(points) // 6 * 6].reshape(-1, 6)[:: len(points) // 200 + 1]
+    both = directions(pairs.reshape(-1, 3).copy())
+    return np.sort(np.abs(both[::2] - both[1::2]), axis=0)[len(pairs) // 2]
+
+
+def _grid(box: Box, count: int, step: Array) -> tuple[GridSide, GridSide]:
     """Columns and rows, along the two longest sides of the directions' box."""
     sides = [max(float(box[axis + 3]) - float(box[axis]), 1e-9) for axis in range(3)]
     across, down, _ = sorted(range(3), key=lambda axis: -sides[axis])
+    if step[down] > step[across]:
+        across, down = down, across
     spacing = math.sqrt(sides[across] * sides[down] / count)
     columns = min(math.ceil(sides[across] / (_CELL_WIDTH * spacing)), count)
     rows = math.ceil(sides[down] / (_CELL_HEIGHT * spacing))
@@ -164,24 +169,31 @@ def _triple(beams: Array, row: int, at: int) -> Triple:
     return load(beams[row], at), load(beams[row + 1], at), load(beams[row + 2], at)
 
 
-@kernel
-def _without_repeats(rows: Array, kept: Array) -> int:
-    """Millions of copies of one beam would otherwise be tried on every point near it."""
-    kept[0], count = 0, 1
-    for row in range(1, len(rows)):
-        a, b = rows[np.uint64(row)], rows[np.uint64(row - 1)]
-        kept[np.uint64(count)] = row
-        count += (a[0] != b[0]) | (a[1] != b[1]) | (a[2] != b[2])
-    return count
+def _without_repeats(ends: Array) -> Array:
+    """Millions of copies of one beam would otherwise be tried on every point near it.
+
+    A few beams are repeated instead, to fill a vector.
+    """
+    if (ends[:-1:_PROBE_STEP] == ends[1::_PROBE_STEP]).all(axis=1).any():
+        is_new = np.r_[True, (ends[1:] != ends[:-1]) @ np.ones(3, bool)]
+        ends = ends.compress(is_new, axis=0)
+    return ends if len(ends) >= LANES else np.resize(ends, (LANES, 3))
+
+
+@inlined
+def _vector_start(first: int, count: int) -> int:
+    """The last vector overlaps the one before."""
+    return min(first, count - LANES)
 
 
 @kernel
 def _measure(points: Array) -> tuple[Box, float, float]:
     """The box of the directions, the shortest range and the longest."""
-    (x, y, z), longest = direction_and_range(leaf_points(points, 0))
-    box, shortest = (x, y, z, x, y, z), longest
-    for leaf in range(1, len(points) // (3 * LANES)):
-        (x, y, z), length = direction_and_range(leaf_points(points, leaf))
+    (x, y, z), longest = direction_and_range(load_points(points, 0))
+    box, shortest, count = (x, y, z, x, y, z), longest, len(points) // 3
+    for first in range(LANES, count, LANES):
+        start = _vector_start(first, count)
+        (x, y, z), length = direction_and_range(load_points(points, 3 * start))
         box, longest = grown(box, x, y, z), maximum(longest, length)
         shortest = minimum(shortest, length)
     return enclosing(box), smallest(shortest), largest(longest)
@@ -191,18 +203,19 @@ def _measure(points: Array) -> tuple[Box, float, float]:
 def _sort(points: Array, cells: Array, index: BeamIndex) -> None:
     """Fill in the ends and the starts, by a counting sort. `cells` is room for each one's cell."""
     beams, places = index.beams, index.starts[1:]
-    for leaf in range(len(cells) // LANES):
-        direction, _ = direction_and_range(leaf_points(points, leaf))
+    for first in range(0, len(cells), LANES):
+        start = _vector_start(first, len(cells))
+        direction, _ = direction_and_range(load_points(points, 3 * start))
         row, column = cell_along(index.rows, direction, 0), cell_along(index.columns, direction, 0)
-        store(cells, LANES * leaf, row * index.columns.cells + column)
+        store(cells, start, row * index.columns.cells + column)
     for point in range(len(cells)):
         places[cells[point]] += 1
     starts_from_counts(places)
     x, y, z = beams[_END], beams[_END + 1], beams[_END + 2]
     for point in range(len(cells)):
-        slot = places[cells[point]]
+        slot, end = places[cells[point]], points[np.uint64(3 * point) :]
         places[cells[point]] += 1
-        x[slot], y[slot], z[slot] = leaf_point(points, point >> 4, point & 15)
+        x[slot], y[slot], z[slot] = end[0], end[1], end[2]
     for spare in range(len(cells), len(x)):
         x[spare], y[spare], z[spare] = x[0], y[0], z[0]
 

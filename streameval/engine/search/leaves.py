@@ -27,11 +27,14 @@ def unpack(points: Array, count: int) -> Array:
 
 @kernel
 def pack(rows: Array, order: Array, points: Array) -> None:
-    for slot in range(leaf_count(len(order)) * LANES):
-        row = order[np.uint64(min(slot, len(order) - 1))]
-        at = 3 * slot - 2 * (slot & (LANES - 1))
-        for axis in range(3):
-            points[np.uint64(at + axis * LANES)] = rows[row, axis]
+    last = len(order) - 1
+    for leaf in range(leaf_count(len(order))):
+        for lane in range(LANES):
+            slot, at = LANES * leaf + lane, 3 * LANES * leaf + lane
+            row = order[np.uint64(min(slot, last))]
+            x, y, z = rows[row, 0], rows[row, 1], rows[row, 2]
+            points[np.uint64(at)], points[np.uint64(at + LANES)] = x, y
+            points[np.uint64(at + 2 * LANES)] = z
 
 
 @inlined

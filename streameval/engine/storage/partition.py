@@ -6,6 +6,8 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
+from streameval.compiled.lanes import LANES, bits, first_lane, load_points
+from streameval.engine.storage.placing import cast
 from streameval.engine.storage.sources import are_finite
 
 _BATCH = 32  # keys located at once where there are no streaks
@@ -48,7 +50,8 @@ class Partition:
         """
         streaks = np.empty((len(keys) + 1, 2), np.uint32)
         starts = np.zeros(len(self) + 3, np.int64)
-        count = _locate(keys, self._nodes, self.regions, streaks, starts[2:])
+        keys = cast(keys[:, :3], keys.dtype)
+        count = _locate(keys, keys.reshape(-1), self._nodes, self.regions, streaks, starts[2:])
         np.cumsum(starts, out=starts)
         words = rows.reshape(len(rows), -1).view(np.uint32)
         flat = out.reshape(-1).view(np.uint32)
@@ -128,8 +131,13 @@ def _move_below(keys: Array, axis: int, cut: float) -> int:
 
 
 @kernel
-def _locate(keys: Array, tree: _Nodes, regions: Array, streaks: Array, counts: Array) -> int:
-    """Find the streaks of consecutive keys in one region: each one's first row and region."""
+def _locate(
+    keys: Array, numbers: Array, tree: _Nodes, regions: Array, streaks: Array, counts: Array
+) -> int:
+    """Find the streaks of consecutive keys in one region: each one's first row and region.
+
+    `numbers` is `keys`, flat.
+    """
     row = found = lonely = 0
     while row < len(keys):
         batch = streaks[found : found + min(_BATCH if lonely > 2 else 1, len(keys) - row)]
@@ -139,7 +147,7 @@ def _locate(keys: Array, tree: _Nodes, regions: Array, streaks: Array, counts: A
             counts[batch[number, _REGION]] += 1
         found, row = found + len(batch), row + len(batch)
         region = batch[-1, _REGION]
-        stop = _streak_end(keys, row, regions[region]) if region < len(regions) else row
+        stop = _streak_end(numbers, row, regions[region]) if region < len(regions) else row
         counts[region] += stop - row
         lonely = lonely + 1 if stop == row else 0  # streaks of one key, in a row
         row = stop
@@ -167,13 +175,16 @@ def _descend(keys: Array, tree: _Nodes, nowhere: int, batch: Array) -> None:
 
 
 @inlined
-def _streak_end(keys: Array, row: int, box: Array) -> int:
+def _streak_end(numbers: Array, row: int, box: Array) -> int:
+    """The first key from `row` on that is outside the box, or among the last few."""
     left, front, bottom, right, back, top = box[0], box[1], box[2], box[3], box[4], box[5]
-    while row < len(keys):
-        x, y, z = keys[np.uint64(row), 0], keys[np.uint64(row), 1], keys[np.uint64(row), 2]
-        if not ((left <= x) & (x < right) & (front <= y) & (y < back) & (bottom <= z) & (z < top)):
-            break
-        row += 1
+    while 3 * (row + LANES) <= len(numbers):
+        x, y, z = load_points(numbers, 3 * row)
+        inside = (x >= left) & (x < right) & (y >= front) & (y < back) & (z >= bottom) & (z < top)
+        length = first_lane(~bits(inside))
+        if length < LANES:
+            return row + length
+        row += LANES
     return row
 
 

@@ -47,6 +47,7 @@ class VoxelAccumulator:
         groups = np.split(tables, padded(tolerances) // LANES, axis=2)
         self._tables = np.array([group.reshape(-1) for group in groups])
         self._totals = np.zeros((len(kernels.Totals._fields), padded(tolerances)), object)
+        self._plain = np.zeros((2, len(tables)), np.int64)  # voxels of one state, and their points
         self._lock = threading.Lock()
         spool = session.spool(tiling.count * 2 + (1 << 16), BORDERS)
         self._borders = [SpooledRows(spool, kernels.RECORD) for _ in _SHIFTS]
@@ -69,7 +70,8 @@ class VoxelAccumulator:
             keys = keys[: tree.size]
             keys.sort()
             inside = int(keys.searchsorted(keys.dtype.type(layout.on_border)))
-            self._finish(keys[:inside], 0)
+            if inside:
+                self._finish_inside(keys[:inside])
             records = np.empty((tree.size - inside, kernels.RECORD), np.float32)
             count = kernels.decode(keys[inside:], box_cells, layout, records)
             border.append(records[:count])
@@ -91,7 +93,10 @@ class VoxelAccumulator:
                 source = surveyed(self._session, len(border), border.read)
                 store = TileStore(self._session, [source])
                 self._session.each(partial(self._merge, store), store.regions)
-        shares, voxels, passed, counted = self._totals[:, : self._tolerances].tolist()
+        passes, counts = (self._plain @ table for table in outcomes(self._tolerances))
+        plain = [passes[0].astype(object) * kernels.ONE, counts[0], passes[1], counts[1]]
+        totals = self._totals[:, : self._tolerances] + np.array(plain, object)
+        shares, voxels, passed, counted = totals.tolist()
         return Tally(
             [share / (max(n, 1) * kernels.ONE) for share, n in zip(shares, voxels, strict=True)],
             [points // len(_SHIFTS) for points in passed],
@@ -111,12 +116,18 @@ class VoxelAccumulator:
         keys = (first_in_cell(records) << self._state_bits) | states
         keys = (keys << kernels.WEIGHT_BITS) | (counts - 1)
         keys.sort()
-        self._finish(keys, kernels.WEIGHT_BITS)
+        self._finish(keys)
 
-    def _finish(self, keys: Array, weight_bits: int) -> None:
+    def _finish_inside(self, keys: Array) -> None:
+        ends, mixed = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64)
+        plain = np.zeros(self._plain.shape[1], np.int64)
+        count = kernels.set_apart(keys, self._state_bits, ends, plain, mixed)
+        self._finish(mixed[:count])
+        with self._lock:
+            self._plain += np.divmod(plain, kernels.ONE)
+
+    def _finish(self, keys: Array) -> None:
         totals = np.empty(self._totals.shape)
-        kernels.sum_shares(
-            keys, weight_bits, self._state_bits, self._tables, kernels.Totals(*totals)
-        )
+        kernels.sum_shares(keys, self._state_bits, self._tables, kernels.Totals(*totals))
         with self._lock:
             self._totals += totals.astype(np.int64).astype(object)

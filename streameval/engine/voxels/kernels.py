@@ -90,23 +90,43 @@ def decode(keys: Array, box: Array, layout: KeyLayout, records: Array) -> int:
 
 
 @kernel
-def sum_shares(
-    keys: Array, weight_bits: int, state_bits: int, tables: Array, totals: Totals
-) -> None:
-    """Fill `totals` from sorted keys. Each lane is a tolerance; `tables` has what states add."""
-    voxel_shift = weight_bits + state_bits
+def set_apart(keys: Array, state_bits: int, ends: Array, plain: Array, mixed: Array) -> int:
+    """Most voxels hold a single state, and need only be counted: `plain[state]` gets `ONE` for
+    each and 1 for each point. The others become weighted keys in `mixed`, whose number is returned.
+
+    `keys` are sorted. Nothing here branches on them, since where a voxel ends cannot be foreseen.
+    """
+    runs = np.uint64(0)
+    for position in range(len(keys) - 1):
+        ends[runs] = position + 1
+        runs += np.uint64(keys[position] != keys[position + 1])
+    ends[runs] = len(keys)
+    count, start, voxel, is_first = 0, 0, 0, 1
+    for run in range(np.int64(runs) + 1):
+        stop = np.int64(ends[run])
+        key, following = keys[np.uint64(start)], keys[np.uint64(min(stop, len(keys) - 1))]
+        is_last = int((key ^ following) >> state_bits != 0) | int(stop == len(keys))
+        is_plain, state = is_first & is_last, key & ((1 << state_bits) - 1)
+        plain[np.uint64(state)] += is_plain * (ONE + stop - start)
+        mixed[np.uint64(count)] = (voxel << state_bits | state) << WEIGHT_BITS | (stop - start - 1)
+        count, start, voxel, is_first = count + 1 - is_plain, stop, voxel + is_last, is_last
+    return count
+
+
+@kernel
+def sum_shares(keys: Array, state_bits: int, tables: Array, totals: Totals) -> None:
+    """From sorted, weighted keys. Each lane is a tolerance; `tables` has what states add."""
+    voxel_shift = WEIGHT_BITS + state_bits
     for group in range(len(tables)):
         table = tables[group]
         passed = counted = nothing = repeat(np.int32(0))
         shares = voxels = all_passed = all_counted = repeat(0.0)
         for position in range(len(keys)):
             key = int(keys[position])
-            state = key >> weight_bits & ((1 << state_bits) - 1)
-            passes, counts = load(table, 2 * LANES * state), load(table, 2 * LANES * state + LANES)
-            if weight_bits:
-                weight = (key & ((1 << weight_bits) - 1)) + 1
-                passes, counts = passes * weight, counts * weight
-            passed, counted = passed + passes, counted + counts
+            at = 2 * LANES * (key >> WEIGHT_BITS & ((1 << state_bits) - 1))
+            weight = (key & ((1 << WEIGHT_BITS) - 1)) + 1
+            passed = passed + load(table, at) * weight
+            counted = counted + load(table, at + LANES) * weight
             is_last = position + 1 == len(keys)
             if is_last or (keys[np.uint64(position + 1)] ^ key) >> voxel_shift:  # a voxel ends
                 good, seen = convert(passed, np.float64), convert(counted, np.float64)
