@@ -1,7 +1,6 @@
 """Who gets a rank, and what every table says about those who do not."""
 
 import csv
-import html
 import io
 import json
 import shutil
@@ -20,6 +19,7 @@ from streameval.report.page import as_html
 from streameval.report.records import as_csv
 from tests.batches import in_this_process  # noqa: F401
 from tests.conftest import run
+from tests.pages import page_data
 from tests.writers import trajectory_pair
 
 GRID = np.mgrid[-1:1:20j, -1:1:20j, 0:1].reshape(3, -1).T
@@ -61,7 +61,10 @@ def every_table(board):
     table = main_table(board)
     texts = [write(table) for write in (tables.as_text, tables.as_markdown)]
     report = Report([board], {})
-    texts += [as_latex([table]), as_csv(report), html.unescape(as_html(report))]
+    (page,) = page_data(as_html(report))["boards"]
+    rows = [row for shown in page["metrics"][0]["tables"] for row in shown["cells"]]
+    on_page = page["notes"] + [cell["text"] for row in rows for cell in row]
+    texts += [as_latex([table]), as_csv(report), "\n".join(on_page)]
     return [text.replace(r"\dag{}", "†").replace("\\", "") for text in texts]
 
 

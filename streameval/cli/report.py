@@ -10,6 +10,7 @@ import click
 
 from streameval.cli import options
 from streameval.cli.console import say
+from streameval.errors import UsageError
 from streameval.report import tables
 from streameval.results import json_text
 
@@ -47,6 +48,13 @@ if TYPE_CHECKING:
 @click.option("--markdown", metavar="FILE", help="Write the tables as Markdown.")
 @click.option("--latex", metavar="FILE", help="Write the tables as LaTeX.")
 @click.option("--html", metavar="FILE", help="[default: RESULTS_DIR/report.html]")
+@click.option("--figure", metavar="FILE", help="Draw each method's errors, as PDF, PNG or SVG.")
+@click.option(
+    "--view",
+    metavar="LINK",
+    default="",
+    help="What --figure shows: the page's address, or fields such as scene=NAME&colour=gain.",
+)
 @options.as_json
 def command(
     results_dir: str,
@@ -55,6 +63,7 @@ def command(
     tolerance: tuple[float, ...],
     methods_in: str | None,
     differences: bool | None,
+    view: str,
     as_json: bool,
     **paths: str | None,
 ) -> None:
@@ -63,12 +72,14 @@ def command(
     from streameval.report.choice import Choice
     from streameval.report.page import default_page
 
+    if view and not paths["figure"]:
+        raise UsageError("--view needs --figure")
     report = Report.read(results_dir, baseline)
     in_files = baseline is not None if differences is None else differences
     choice = Choice(metric, tolerance, methods_in != "columns", in_files)
     choice.check(report)
     page = paths["html"] or str(default_page(results_dir))
-    _write(report, choice, paths | {"html": page}, results_dir)
+    _write(report, choice, paths | {"html": page}, results_dir, view)
     say_notes(report.notes + report.warnings, as_json)
     if as_json:
         print(json_text(_summary(report, choice) | {"page": page}))
@@ -95,7 +106,9 @@ def print_tables(report: "Report", choice: "Choice | None" = None) -> None:
     print("\n\n".join(map(tables.as_text, terminal_tables(report, choice))))
 
 
-def _write(report: "Report", choice: "Choice", paths: dict[str, str | None], results: str) -> None:
+def _write(
+    report: "Report", choice: "Choice", paths: dict[str, str | None], results: str, view: str
+) -> None:
     from streameval.formats.outputs import Outputs
     from streameval.report.latex import as_latex
     from streameval.report.layouts import paper_tables
@@ -110,7 +123,11 @@ def _write(report: "Report", choice: "Choice", paths: dict[str, str | None], res
     }
     with Outputs(Path(results).rglob("*.json")) as outputs:
         for kind, path in paths.items():
-            if path:
+            if path and kind == "figure":
+                from streameval.report.figures import as_figure  # late, as matplotlib is slow
+
+                outputs.write(path, as_figure(report, choice, path, view))
+            elif path:
                 outputs.write(path, writers[kind]().encode())
 
 

@@ -1,16 +1,14 @@
 """Line charts as SVG, through matplotlib."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
 # Okabe and Ito's colours, which any colour vision tells apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
-_DASHES = ("solid", "dashed", "dotted")
 _STYLE: Any = {
     "svg.hashsalt": "streameval",
     "svg.fonttype": "none",
@@ -22,36 +20,19 @@ _STYLE: Any = {
 }
 
 
-def line_style(number: int) -> tuple[str, str]:
-    """A line's colour and dashes, in words that CSS knows too."""
-    turn, colour = divmod(number, len(COLOURS))
-    return COLOURS[colour], _DASHES[turn % len(_DASHES)]
-
-
 def line_chart(
     lines: Mapping[str, tuple[Any, Any]],
     x_label: str,
     y_label: str,
     *,
-    ticks: Sequence[float] = (),
     to_scale: bool = False,
     legend: bool = True,
-    size: tuple[float, float] = (6.0, 4.0),
 ) -> bytes:
-    """With `ticks`, the x axis is logarithmic and each value is marked."""
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(size, layout="constrained")
+        figure = Figure((6.0, 4.0), layout="constrained")
         axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
-        drawn = []
-        for number, (x, y) in enumerate(lines.values()):
-            colour, dashes = line_style(number)
-            marker = "o" if ticks else ""
-            drawn += axes.plot(x, y, color=colour, linestyle=dashes, marker=marker, markersize=3.5)
-        if ticks:
-            axes.set_xscale("log" if min(ticks) > 0 else "linear")
-            shown = ticks[:: len(ticks) // 9 + 1]
-            axes.set_xticks(shown, [f"{tick:g}" for tick in shown])
-            axes.xaxis.set_minor_locator(NullLocator())
+        axes.set_prop_cycle(color=COLOURS)
+        drawn = [line for x, y in lines.values() for line in axes.plot(x, y)]
         if to_scale:
             axes.set_aspect("equal", "datalim")
         if legend:

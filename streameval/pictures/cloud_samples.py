@@ -21,7 +21,8 @@ from streameval.results import CloudSample, Preview, SampledPoints
 MOST_POINTS = 24_000  # of each side
 CELLS = 1024  # along each edge of the cube in which points are stored
 _GRID = (CELLS,) * 3
-_CANDIDATES = 3 * MOST_POINTS
+# More candidates give a more even sample. A fiftieth of a cloud costs its job next to nothing.
+_CANDIDATE_SHARE, _CANDIDATE_RANGE = 0.02, (2 * MOST_POINTS, 6 * MOST_POINTS)
 _BLOCK = 8  # cells; dense blocks give up points first, or those near a scanner would take all
 _MARGIN = 1.4  # the cube's edge, in lengths of the truth without its outermost points
 
@@ -32,7 +33,7 @@ class CloudSampler:
     def __init__(self, counts: Sequence[int], tolerances: Sequence[float]) -> None:
         roles: tuple[Role, Role] = "reconstruction", "truth"
         self._tolerances = tuple(tolerances)
-        self._shares = {r: _CANDIDATES / max(n, 1) for r, n in zip(roles, counts, strict=True)}
+        self._shares = dict(zip(roles, map(_share_drawn, counts), strict=True))
         self._parts = {role: [(np.empty((0, 3)), np.empty(0, np.uint8))] for role in roles}
 
     def add(self, role: Role, tree: Tree, states: Array) -> None:
@@ -66,7 +67,7 @@ class CloudSampler:
     def _draw(self, role: Role, tree: Tree) -> tuple[Array, Array]:
         """Copies of a point are all drawn or none, so only one of them is kept."""
         leaves, is_drawn = tree.points.reshape(-1, 3, LANES), np.empty(len(tree.points) // 3, bool)
-        _mark(tree.points, int(min(self._shares[role], 1) * 2**53), is_drawn)
+        _mark(tree.points, int(self._shares[role] * 2**53), is_drawn)
         slots = np.flatnonzero(is_drawn[: tree.size])
         points = leaves[slots // LANES, :, slots % LANES].astype(np.float64)
         distinct = np.unique(scrambled(points), return_index=True)[1]
@@ -77,6 +78,11 @@ class CloudSampler:
         points, states = map(np.concatenate, zip(*self._parts[role], strict=True))
         order = np.unique(scrambled(points), return_index=True)[1]
         return points[order], states[order]
+
+
+def _share_drawn(count: int) -> float:
+    candidates = float(np.clip(_CANDIDATE_SHARE * count, *_CANDIDATE_RANGE))
+    return candidates / max(count, candidates)
 
 
 @kernel

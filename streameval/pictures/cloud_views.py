@@ -8,9 +8,9 @@ from streameval.aliases import Array
 from streameval.pictures.cloud_samples import CELLS
 
 # Okabe and Ito's blue and orange, which also differ in lightness, and so in a grey print.
-_BLUE, _ORANGE, _PALE, _DARK = "#0072b2", "#f5a000", "#d3d6dc", "#3b3f47"
+_BLUE, _ORANGE, _PALE, _DARK = "#0072b2", "#e69f00", "#bcc1ca", "#3b3f47"
 UPS = "z", "-z", "y", "-y", "x", "-x"
-SHADE = 0.3  # the lowest points are this much darker than the highest, which shows the shape
+FADE = 0.4  # the lowest points are this much paler than the highest, which shows the shape
 
 
 class Colouring(NamedTuple):

@@ -22,7 +22,10 @@ def thumbnail_step(shape: tuple[int, ...]) -> int:
 
 
 def error_map(badness: Array, has_truth: Array, caption: str) -> Preview:
-    """`badness` is NaN where there is no estimate."""
+    """`badness` is NaN where there is no estimate.
+
+    `caption` ends in the range of errors, as in ", 0 to 2 px", which the page draws as a scale.
+    """
     shades = np.vstack([blend(np.linspace(0, 1, 17)), UNKNOWN, BLANK]).astype(np.uint8)
     levels = np.where(np.isnan(badness), 17, np.rint(16 * np.minimum(badness, 1)))
     return Preview(

@@ -7,8 +7,11 @@ from typing import Any
 
 _START = r"(?:[A-Za-z]:(?=[/\\])|file:|~|\.\.(?:[/\\]\.\.)*)?"
 _NAME = r"""[^/\\\s:;,'"]+"""
-_FOLDER = rf"{_NAME}(?:,? {_NAME})*"  # whose name may have spaces
-_PATH = re.compile(rf"""(?<![^\s'"`(\[=,;])({_START})([/\\]+(?:{_FOLDER}[/\\]+)*{_NAME})""")
+# A folder's name may have spaces, but not after a file's suffix or before the next path.
+_FOLDER = rf"{_NAME}(?:(?<!\.\w\w\w),? {_NAME}(?<![(\[=])(?<!\.\.))*"
+_PATH = re.compile(
+    rf"""(?:(?<![^\s'"`(\[=,;])|(?<=:)(?!//))({_START})([/\\]+(?:{_FOLDER}[/\\]+)*{_NAME})"""
+)
 _HOMES = "home", "users"
 
 

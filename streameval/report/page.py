@@ -27,7 +27,7 @@ _MARKER = b'<meta name="generator" content="streameval'
 _STYLE = {
     "cells": CELLS,
     "ups": cloud_views.UPS,
-    "shade": cloud_views.SHADE,
+    "fade": cloud_views.FADE,
     "colourings": {name: one._asdict() for name, one in cloud_views.COLOURINGS.items()},
     "gain_classes": cloud_views.GAIN_CLASSES,
     "map_colours": [c.tolist() for c in (previews.GOOD, previews.BAD, previews.UNKNOWN)],

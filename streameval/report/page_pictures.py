@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.pictures.cloud_samples import unpacked
+from streameval.pictures.cloud_samples import CELLS, unpacked
 from streameval.pictures.cloud_views import bounds, opening_viewpoint
 from streameval.report.discretion import discreet
 from streameval.report.leaderboard import Leaderboard
@@ -41,8 +41,12 @@ class Pictures:
         if not clouds:
             return {"methods": pictures}
         truth = unpacked(framing(board, clouds).truth)[0]
-        viewpoint = opening_viewpoint(truth)._asdict()
-        return {"methods": pictures, "viewpoint": viewpoint, "bounds": bounds(truth).tolist()}
+        return {
+            "methods": pictures,
+            "viewpoint": opening_viewpoint(truth)._asdict(),
+            "bounds": bounds(truth).tolist(),
+            "radius": max(float(np.quantile(np.linalg.norm(truth - CELLS / 2, axis=1), 0.99)), 1),
+        }
 
     def _picture(self, board: Leaderboard, preview: Preview) -> dict[str, Any]:
         if cloud := preview.cloud:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from streameval.metrics import Metric
+from streameval.metrics import CENTIMETRES, METRES, MILLIMETRES, Metric
 from streameval.report.choice import Choice, Score
 from streameval.report.discretion import discreet
 from streameval.report.gains import gain
@@ -24,6 +24,7 @@ def scores_of(board: Leaderboard, choice: Choice) -> dict[str, Any]:
     return {
         "name": board.name,
         "protocol": board.protocol,
+        "is_metric": any(m.unit in (METRES, CENTIMETRES, MILLIMETRES) for m in board.metrics),
         "methods": board.methods,
         "baseline": board.baseline,
         "scenes": [row.name for row in scenes],

@@ -84,7 +84,7 @@ function explanation({ board, metric, table }) {
     board.baseline !== null && `Small figures are differences from ${board.baseline}.`,
     board.methods.some((_, method) => climb(metric, table, method)) &&
       "▲ and ▼ count the places gained or lost since the next smaller tolerance.",
-    jobs.some((job) => job.warnings?.length) && "! marks a warning.",
+    jobs.some((job) => job.warnings?.length) && "A yellow ! marks a warning.",
   ]).join(" ");
 }
 

@@ -8,7 +8,7 @@ function showGallery({ board, table, ranking, scene, means }) {
   const scales = new Map(methods.map((method) => [JSON.stringify(pictures[method].scale), pictures[method].scale]));
   const figure = (method) => html("figure", {},
     html("figcaption", {}, html("b", {}, board.methods[method]), table.cells[method][means + scene].text),
-    pictures[method].lines ? trajectories(pictures[method].lines)
+    pictures[method].lines ? trajectories(pictures[method].lines, board.is_metric)
       : html("img", { src: `data:image/png;base64,${blobs[pictures[method].png]}`, alt: pictures[method].caption }),
     html("p", { class: "help" }, pictures[method].caption));
   fill("gallery",
@@ -28,7 +28,7 @@ function colourScale({ most, unit, grey }) {
 }
 
 // The truth sets the frame, so that all methods have one scale.
-function trajectories(lines) {
+function trajectories(lines, isMetric) {
   const paths = Object.entries(lines).map(([name, blob]) => [name, [...new Float32Array(bytesOf(blob).buffer)]]);
   const [xs, ys] = [0, 1].map((axis) => paths[0][1].filter((_, n) => n % 2 === axis));
   const [[left, right], [bottom, top]] = [xs, ys].map((values) => [Math.min(...values), Math.max(...values)]);
@@ -38,5 +38,5 @@ function trajectories(lines) {
   return svg("svg", { viewBox: "0 0 300 210", role: "img", "aria-label": "True and estimated trajectories" },
     paths.map(([, path], n) => svg("polyline", { class: n ? "estimate" : "truth", points: path.map(placed).join(" ") })),
     svg("path", { class: "bar", d: `M10 196v4h${bar / pixel}v-4` }),
-    svg("text", { x: 16 + bar / pixel, y: 202 }, length(bar)));
+    svg("text", { x: 16 + bar / pixel, y: 202 }, isMetric ? length(bar) : `${plain(bar)} GT units`));
 }

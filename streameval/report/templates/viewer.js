@@ -1,19 +1,19 @@
 // The 3D view of a result's sample, drawn by plotly.js. pictures/cloud_views.py defines its terms.
 const NO_VIEWPOINT = { up: null, azimuth: null, elevation: null, zoom: null, cut: null };
 const [LEAST_ZOOM, MOST_ZOOM] = [0.3, 20];
-const EYE_DISTANCE = 1.45; // at zoom 1, in diagonals of the truth
+const EYE_DISTANCE = 1.05; // at zoom 1, in diameters of the truth
 const DEGREE = Math.PI / 180;
 let isInSight = false, isDrawing = false, isStale = false, resets = 0;
 
 function viewerOf(view) {
   const pictures = view.board.pictures[view.scene];
   if (!pictures?.viewpoint) return null;
-  const { viewpoint, bounds, methods } = pictures;
+  const { viewpoint, bounds, radius, methods } = pictures;
   const colours = Object.keys(style.colourings).filter((name) => name !== "gain" || view.baseline >= 0);
   const up = style.ups[linked("up", style.ups, style.ups.indexOf(viewpoint.up))];
   const corners = bounds.map((corner) => upright(corner, up));
   return {
-    colours, up,
+    colours, up, radius,
     cloud: methods[view.method]?.cloud,
     base: methods[view.baseline]?.cloud,
     colour: colours[linked("colour", colours)],
@@ -134,17 +134,17 @@ async function classedPoints({ cloud, base, colour, up, low, high, cut }, tolera
 
 function trace({ low, high, zoom }, points, colour) {
   const [x, y, z] = [0, 1, 2].map((axis) => points.map((point) => point[axis]));
-  const darker = [1, 3, 5].map((at) => Math.round((1 - style.shade) * parseInt(colour.slice(at, at + 2), 16)));
+  const paler = [1, 3, 5].map((at) => Math.round(255 - (1 - style.fade) * (255 - parseInt(colour.slice(at, at + 2), 16))));
   const shading = high[2] - low[2] > 8
-    ? { color: z, cmin: low[2], cmax: high[2], colorscale: [[0, `rgb(${darker})`], [1, colour]] }
+    ? { color: z, cmin: low[2], cmax: high[2], colorscale: [[0, `rgb(${paler})`], [1, colour]] }
     : { color: colour };
-  const size = Math.min(byId("cloud").clientWidth / 400 + 0.6, 2.6) * Math.sqrt(zoom);
+  const size = (Math.min(byId("cloud").clientWidth, byId("cloud").clientHeight) / 370) * Math.sqrt(zoom);
   return { type: "scatter3d", mode: "markers", hoverinfo: "skip", x, y, z, marker: { size, symbol: "square", ...shading } };
 }
 
-function layout({ low, high, azimuth, elevation, zoom, up }, { board, scene }) {
+function layout({ radius, azimuth, elevation, zoom, up }, { board, scene }) {
   const axis = { visible: false, showspikes: false, range: [-style.cells / 2, style.cells / 2] };
-  const edge = style.cells / (Math.hypot(...high.map((value, n) => value - low[n])) || 1);
+  const edge = style.cells / (2 * radius);
   const distance = eyeDistance() / zoom, level = distance * Math.cos(elevation * DEGREE);
   const eye = { x: level * Math.cos(azimuth * DEGREE), y: level * Math.sin(azimuth * DEGREE), z: distance * Math.sin(elevation * DEGREE) };
   const place = JSON.stringify([board.name, scene, up, resets]);
@@ -180,7 +180,7 @@ function describe({ board, method, scene }, { colour, cloud, low, high }, tolera
     html("b", {}, `${board.methods[method]} on ${board.scenes[scene]}: ${label.toLowerCase()} at ${length(tolerance)}${against}`),
     classes.map(([words, paint], n) => (n < 2 || groups[n].length > 0) && swatch(paint, words)));
   fill("view-help",
-    `${groups.flat().length.toLocaleString("en")} points of an even sample of the ${side}; lower ones are darker. The truth spans ${size} m. `,
+    `${groups.flat().length.toLocaleString("en")} points of an even sample of the ${side}; lower ones are paler. The truth spans ${size} m. `,
     html("span", { class: "on-screen" }, "Drag to turn, scroll to zoom, right-drag to move."));
 }
 
