@@ -49,7 +49,7 @@ def test_points_keep_their_places_and_outcomes(protocol):
 
 def test_a_dense_spot_and_copies_of_a_point_do_not_take_the_sample():
     spot = floor(100_000, 1) * [0.02, 0.02, 1]
-    truth = np.vstack([floor(100_000), spot, np.tile([1.0, 1.0, -1.0], (20_000, 1))])
+    truth = np.vstack([floor(150_000), spot, np.tile([1.0, 1.0, -1.0], (20_000, 1))])
     cells, _ = unpacked(sample(truth[:10], truth).truth)
     assert np.mean(np.abs(cells[:, :2] - 512).max(axis=1) < 12) < 0.02
 

@@ -20,10 +20,11 @@ from streameval.results import CloudSample, Preview, SampledPoints
 
 MOST_POINTS = 24_000  # of each side
 CELLS = 1024  # along each edge of the cube in which points are stored
-_GRID = (CELLS,) * 3
-# More candidates give a more even sample. A fiftieth of a cloud costs its job next to nothing.
-_CANDIDATE_SHARE, _CANDIDATE_RANGE = 0.02, (2 * MOST_POINTS, 6 * MOST_POINTS)
+_LOW_HALF = 2**32 - 1
+# More candidates give a more even sample. A larger job has the time for them.
+_CANDIDATE_SHARE, _CANDIDATE_RANGE = 0.004, (2 * MOST_POINTS, 6 * MOST_POINTS)
 _BLOCK = 8  # cells; dense blocks give up points first, or those near a scanner would take all
+_FRAMING_POINTS = 10_000
 _MARGIN = 1.4  # the cube's edge, in lengths of the truth without its outermost points
 
 
@@ -53,7 +54,7 @@ class CloudSampler:
         truth, reconstruction = self._candidates("truth"), self._candidates("reconstruction")
         if not len(truth[0]):
             return None
-        low, high = np.quantile(truth[0][:MOST_POINTS], [0.005, 0.995], axis=0)
+        low, high = np.quantile(truth[0][:_FRAMING_POINTS], [0.005, 0.995], axis=0)
         cell = max(float(_MARGIN * (high - low).max()), 1e-3) / CELLS
         corner = (low + high - CELLS * cell) / 2
         cloud = CloudSample(
@@ -65,19 +66,24 @@ class CloudSampler:
         return Preview(caption="A sample of both clouds", cloud=cloud)
 
     def _draw(self, role: Role, tree: Tree) -> tuple[Array, Array]:
-        """Copies of a point are all drawn or none, so only one of them is kept."""
-        leaves, is_drawn = tree.points.reshape(-1, 3, LANES), np.empty(len(tree.points) // 3, bool)
-        _mark(tree.points, int(self._shares[role] * 2**53), is_drawn)
+        """Which of the tree's points are candidates, and those as float64."""
+        share, is_drawn = self._shares[role], np.empty(len(tree.points) // 3, bool)
+        _mark(tree.points, int(share * _LOW_HALF), is_drawn)
         slots = np.flatnonzero(is_drawn[: tree.size])
-        points = leaves[slots // LANES, :, slots % LANES].astype(np.float64)
-        distinct = np.unique(scrambled(points), return_index=True)[1]
+        xs = 3 * slots - 2 * (slots % LANES)
+        points = np.column_stack([tree.points.take(xs + LANES * axis) for axis in range(3)])
+        points = points.astype(np.float64)
+        if len(slots) <= 2 * share * tree.size:
+            return slots, points
+        # Copies of a point are all drawn or none, and could fill any memory.
+        distinct = _distinct(points)
         return slots[distinct], points[distinct]
 
     def _candidates(self, role: Role) -> tuple[Array, Array]:
-        """In a random order that is always the same."""
+        """Each once, in a random order that is always the same."""
         points, states = map(np.concatenate, zip(*self._parts[role], strict=True))
-        order = np.unique(scrambled(points), return_index=True)[1]
-        return points[order], states[order]
+        order = _distinct(points)
+        return points.take(order, axis=0), states.take(order)
 
 
 def _share_drawn(count: int) -> float:
@@ -85,38 +91,51 @@ def _share_drawn(count: int) -> float:
     return candidates / max(count, candidates)
 
 
+def _distinct(points: Array) -> Array:
+    """As `np.unique` of their hashes, without its slower stable sort."""
+    keys = scrambled(points)
+    order = np.argsort(keys)
+    return np.delete(order, 1 + np.flatnonzero(np.diff(keys.take(order)) == 0))
+
+
 @kernel
 def _mark(leaves: Array, limit: int, is_drawn: Array) -> None:
-    """Whether 53 bits of each point's hash are below `limit`."""
+    """Whether each point's hash is at most `limit`. It has 32 bits, to be made a leaf at a time."""
     for leaf in range(len(is_drawn) // LANES):
         for lane in range(LANES):
-            word = np.uint64(0)
+            word = np.uint32(0)
             for axis in range(3):
                 value = np.float64(leaves[np.uint64((3 * leaf + axis) * LANES + lane)] + 0.0)
-                word ^= value.view(np.uint64)
-                word = (word ^ word >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-            is_drawn[np.uint64(leaf * LANES + lane)] = np.int64(word >> np.uint64(11)) < limit
+                bits = value.view(np.uint64)
+                word = np.uint32(word ^ np.uint32(bits) ^ np.uint32(bits >> np.uint64(32)))
+                word = np.uint32(np.uint32(word ^ word >> np.uint32(15)) * np.uint32(0x85EBCA6B))
+            is_drawn[np.uint64(leaf * LANES + lane)] = word <= np.uint32(limit)
 
 
 def _packed(points: Array, states: Array, corner: Array, cell: float) -> SampledPoints:
     with np.errstate(over="ignore"):
-        places = (points - corner) / cell
-    inside = ((places >= 0) & (places < CELLS)).all(axis=1)
-    cells, states = places[inside].astype(np.int64).T, states[inside]
-    kept = _spread(np.ravel_multi_index(tuple(cells // _BLOCK), _GRID))
-    numbers = np.ravel_multi_index(tuple(cells[:, kept]), _GRID)
-    order = np.argsort(numbers, kind="stable")
-    steps = np.diff(numbers[order], prepend=0).astype("<u4")
+        places = np.subtract(points.T, corner[:, None], order="C") / cell
+    inside = np.flatnonzero(((places >= 0) & (places < CELLS)).all(axis=0))
+    cells = places.take(inside, axis=1).astype(np.int64)
+    kept = _spread(_numbers(cells // _BLOCK))
+    in_order = np.sort(_numbers(cells).take(kept) << 8 | states.take(inside.take(kept)))
+    steps = np.diff(in_order >> 8, prepend=0).astype("<u4")
     planes = steps.view(np.uint8).reshape(-1, 4).T
-    return SampledPoints(cells=_deflated(planes), states=_deflated(states[kept][order]))
+    return SampledPoints(cells=_deflated(planes), states=_deflated(in_order.astype(np.uint8)))
+
+
+def _numbers(cells: Array) -> Array:
+    x, y, z = cells
+    return (x * CELLS + y) * CELLS + z
 
 
 def _spread(blocks: Array) -> Array:
     """The first point of every block, then the second, and so on, until there are enough."""
     rows = np.arange(len(blocks))
-    sorted_blocks, order = np.divmod(np.sort(blocks << 32 | rows), 1 << 32)
-    turns = rows - np.searchsorted(sorted_blocks, sorted_blocks)
-    return np.sort(turns << 32 | order)[:MOST_POINTS] % (1 << 32)
+    by_block = np.sort(blocks << 32 | rows)
+    is_first = np.diff(by_block >> 32, prepend=-1) > 0
+    turns = rows - np.maximum.accumulate(rows * is_first)
+    return np.sort(turns << 32 | by_block & _LOW_HALF)[:MOST_POINTS] & _LOW_HALF
 
 
 def _deflated(values: Array) -> bytes:
@@ -129,4 +148,4 @@ def unpacked(side: SampledPoints) -> tuple[Array, Array]:
     planes = np.frombuffer(zlib.decompress(side.cells), np.uint8).reshape(4, -1)
     numbers = planes.T.copy().view("<u4").ravel().cumsum(dtype=np.int64)
     states = np.frombuffer(zlib.decompress(side.states), np.uint8)
-    return np.column_stack(np.unravel_index(numbers, _GRID)), states
+    return np.column_stack(np.unravel_index(numbers, (CELLS,) * 3)), states
