@@ -154,13 +154,13 @@ def test_the_3d_view_follows_every_choice(written, page):
     press(page, "#colours", "Gain and loss")
     gained, lost = drawn(page)
     assert gained / (blue + orange) == pytest.approx(0.4, abs=0.1) and lost == 0
-    assert "2,000 points" in page.locator("#view-help").inner_text()
+    assert "2,000 sampled points" in page.locator("#view-help").inner_text()
 
     press(page, "#colours", "Completeness")
     press(page, "#tolerances", "50 cm")
     page.locator("#cut").fill("30")
     press(page, ".tools", "Zoom in")
-    assert drawn(page)[1] == 0 and "1,000 points" in page.locator("#view-help").inner_text()
+    assert drawn(page)[1] == 0 and "1,000 sampled points" in page.locator("#view-help").inner_text()
 
     box = page.locator("#stage").bounding_box()
     page.mouse.move(box["x"] + 200, box["y"] + 200)

@@ -28,7 +28,7 @@ function meanDetails({ board, table, means }, method, column) {
 function jobDetails({ board }, method, scene) {
   const job = board.jobs[method][scene];
   if (!job.inputs) return alerts("failed", [job.error ?? "There is no current result."]);
-  const settings = Object.entries(job.settings).filter(([, value]) => value !== null);
+  const settings = Object.entries(job.settings).filter(([name, value]) => value !== null && name !== "tolerances");
   const look = () => {
     byId("details").close();
     choose({ ...(scene === currentView().scene ? {} : NO_VIEWPOINT), scene: board.scenes[scene], method: board.methods[method] });

@@ -1,7 +1,7 @@
 // The 3D view of a result's sample, drawn by plotly.js. pictures/cloud_views.py defines its terms.
 const NO_VIEWPOINT = { up: null, azimuth: null, elevation: null, zoom: null, cut: null };
 const [LEAST_ZOOM, MOST_ZOOM] = [0.3, 20];
-const EYE_DISTANCE = 1.05; // at zoom 1, in diameters of the truth
+const EYE_DISTANCE = 1.12; // at zoom 1, in diameters of the truth
 const DEGREE = Math.PI / 180;
 let isInSight = false, isDrawing = false, isStale = false, resets = 0;
 
@@ -89,9 +89,12 @@ async function draw(view) {
   const viewer = viewerOf(view);
   if (!viewer) return;
   const message = obstacle(view, viewer);
-  fill("view-message", message);
   byId("cloud").style.visibility = message ? "hidden" : "";
-  if (message) return ["view-legend", "view-help"].forEach((id) => fill(id));
+  if (message) {
+    fill("view-legend");
+    fill("view-help");
+    return fill("view-message", message);
+  }
   if (!window.Plotly) document.head.append(html("script", {}, byId("plotly").textContent));
 
   const tolerance = toleranceOf(view, viewer.cloud);
@@ -101,6 +104,7 @@ async function draw(view) {
   await Plotly.react("cloud", groups.map((points, n) => trace(viewer, points, colouring.classes[n][1])),
     layout(viewer, view), { displayModeBar: false, responsive: true });
   if (isFirst) byId("cloud").on("plotly_relayout", rememberCamera);
+  fill("view-message");
   describe(view, viewer, tolerance, groups);
 }
 
@@ -160,7 +164,7 @@ function layout({ radius, azimuth, elevation, zoom, up }, { board, scene }) {
 }
 
 // A narrow view needs the eye farther off.
-const eyeDistance = () => EYE_DISTANCE * Math.max(1, byId("cloud").clientHeight / byId("cloud").clientWidth);
+const eyeDistance = () => EYE_DISTANCE * Math.max(1, 1.3 * byId("cloud").clientHeight / byId("cloud").clientWidth);
 
 function rememberCamera({ "scene.camera": camera }) {
   if (!camera) return;
@@ -180,7 +184,7 @@ function describe({ board, method, scene }, { colour, cloud, low, high }, tolera
     html("b", {}, `${board.methods[method]} on ${board.scenes[scene]}: ${label.toLowerCase()} at ${length(tolerance)}${against}`),
     classes.map(([words, paint], n) => (n < 2 || groups[n].length > 0) && swatch(paint, words)));
   fill("view-help",
-    `${groups.flat().length.toLocaleString("en")} points of an even sample of the ${side}; lower ones are paler. The truth spans ${size} m. `,
+    `${groups.flat().length.toLocaleString("en")} sampled points of the ${side}; lower ones are paler. The truth spans ${size} m. `,
     html("span", { class: "on-screen" }, "Drag to turn, scroll to zoom, right-drag to move."));
 }
 
