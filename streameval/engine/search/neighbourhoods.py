@@ -128,15 +128,13 @@ def _rank_distances(queries: Tree, first: int, tree: Tree, is_own: bool, ranks: 
 
 @inlined
 def _insert(distance: Lanes, held: Array) -> None:
-    """From the last rank down, until no lane's distance comes before a rank."""
-    at = len(held) - LANES
-    here = load(held, at)
-    while at and bits(distance < here):
-        ahead = load(held, at - LANES)
-        store(held, at, minimum(here, maximum(ahead, distance)))
-        here, at = ahead, at - LANES
-    if not at:
-        store(held, 0, minimum(here, distance))
+    """Through all ranks: stopping early costs more in mispredicted branches than it saves."""
+    if bits(distance < load(held, len(held) - LANES)):
+        ahead = repeat(np.float32(-np.inf))
+        for at in range(0, len(held), LANES):
+            here = load(held, at)
+            store(held, at, minimum(here, maximum(ahead, distance)))
+            ahead = here
 
 
 @inlined
