@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from streameval import InputError, evaluate_pointmap, run_batch
 from streameval.cli.main import streameval as cli
 from streameval.datasets import pointmap_splits
+from streameval.formats.cameras.opening import read_cameras
 from streameval.geometry.rotations import quaternions_from_matrices
 from streameval.geometry.transforms import transformed, umeyama
 from tests.point_scenes import matrix, model_poses, predicted, scene, write_png
@@ -332,3 +333,20 @@ def test_the_shipped_configs(tmp_path):
     assert result.chamfer < 0.02 and result.settings.frames == "::200"
     tables = tomllib.loads((configs / "e3d-bench.toml").read_text())["benchmarks"].values()
     assert {table["split"] for table in tables} >= set(pointmap_splits.SPLITS)
+
+
+def test_eth3d_as_published_has_a_lens(tmp_path):
+    lens = "52.5 52.5 32.5 24.5 0.2 0.05 0.001 0.001 0 0 0.002 0.001"
+    for name in "dslr_calibration_jpg", "ground_truth_depth/dslr_images":
+        (tmp_path / name).mkdir(parents=True)
+    model = tmp_path / "dslr_calibration_jpg"
+    (model / "cameras.txt").write_text(f"0 THIN_PRISM_FISHEYE 64 48 {lens}\n")
+    lines = [f"{n} 1 0 0 0 {n} 0 0 0 dslr_images/DSC_{n}.JPG\n\n" for n in range(2)]
+    (model / "images.txt").write_text("".join(lines))
+    depths, points = scene(2)[0].astype("f4"), []
+    for n, camera in enumerate(read_cameras(model)):
+        points.append(camera.unproject(camera.pixel_centres(), depths[n]))
+        depths[n, 0] = np.inf
+        depths[n].tofile(tmp_path / f"ground_truth_depth/dslr_images/DSC_{n}.JPG")
+    result = evaluate_pointmap(points, tmp_path, dataset="eth3d", truth_shape=(48, 64))
+    assert result.chamfer < 1e-9 and result.truth_to_reconstruction.points == 2 * 47 * 64
