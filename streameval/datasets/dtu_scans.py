@@ -66,7 +66,7 @@ def read_observed(files: ScanFiles) -> Observed:
     if not plane[:3].any():
         raise InputError(files.plane, "its P is no plane: the first three numbers are 0")
     box = box.astype(np.float32).astype(float)  # as DTUeval-python does
-    return Observed(Occupancy(np.asfortranarray(cells, bool), box[0], float(step)), box, plane)
+    return Observed(Occupancy.of(cells, box[0], float(step)), box, plane)
 
 
 def read_scale(cameras: FilePath) -> Array:

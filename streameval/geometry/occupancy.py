@@ -9,9 +9,17 @@ from streameval.compiled.jit import kernel
 
 
 class Occupancy(NamedTuple):
-    cells: Array  # booleans by x, y and z
+    bits: Array  # one for each cell, x running fastest
+    shape: tuple[int, ...]
     first_centre: Array
     step: float
+
+    @classmethod
+    def of(cls, cells: Array, first_centre: Array, step: float) -> "Occupancy":
+        """From values by x, y and z, of which all but 0 are set."""
+        flat = cells.ravel("F")
+        bits = np.packbits(flat != 0 if flat.dtype.kind == "f" else flat, bitorder="little")
+        return cls(bits, cells.shape, first_centre, step)
 
     def contains(self, points: Array) -> Array:
         """Whether the cell nearest to each float64 point is there and set."""
@@ -22,10 +30,12 @@ class Occupancy(NamedTuple):
 
 @kernel
 def _look_up(grid: Occupancy, points: Array, found: Array) -> None:
-    cells, first, step = grid
+    bits, (length, width, height), first, step = grid
     for row in range(len(points)):
         i = np.rint((points[row, 0] - first[0]) / step)
         j = np.rint((points[row, 1] - first[1]) / step)
         k = np.rint((points[row, 2] - first[2]) / step)
-        inside = 0 <= i < cells.shape[0] and 0 <= j < cells.shape[1] and 0 <= k < cells.shape[2]
-        found[row] = inside and cells[int(i), int(j), int(k)]
+        found[row] = False
+        if 0 <= i < length and 0 <= j < width and 0 <= k < height:
+            cell = int(i + length * (j + width * k))
+            found[row] = bits[cell >> 3] >> (cell & 7) & 1
