@@ -14,6 +14,7 @@ PEERS = {
     "official-tanks": "a program that passes its arguments to Tanks and Temples' run.py",
     "peer-python": "a Python that has the libraries which benchmarks/peers.py imports",
     "robustmvd": "a checkout of lmb-freiburg/robustmvd; needs --peer-python",
+    "dtueval": "a checkout of jzhangbs/DTUeval-python; needs --peer-python",
     "cut3r": "a checkout of CUT3R/CUT3R; needs --peer-python",
 }
 HARD_SHAPES = ["statue", "copies", "scan_copies", "fog", "miss", "strays", "many_scans"]
@@ -80,7 +81,7 @@ def _labelled(*labels: str) -> Callable[[str], list[float]]:
 
 def all_cases(peers: Peers, seed: str) -> Iterator[Case]:
     clouds = _multiview, _error_clouds, _hard_shapes, _growth, _distance, _tanks, _readers
-    for cases in *clouds, _twoview, _depth, _pointmap, _pose, _slam, _batches:
+    for cases in *clouds, _surfaces, _twoview, _depth, _pointmap, _pose, _slam, _batches:
         yield from cases(peers, seed)
     yield Case("help", ["nothing"], [Contender("--help", ["streameval", "--help"], lambda _: [])])
 
@@ -194,6 +195,34 @@ def _tanks(peers: Peers, seed: str) -> Iterator[Case]:
         contenders = [*contenders, official]
     # The toolbox's camera fit is seeded from the clock.
     yield Case("tanks-and-temples 30 %", ["tanks", "0.3", seed], contenders, closeness=0.002)
+
+
+def _surfaces(peers: Peers, seed: str) -> Iterator[Case]:
+    """DTU's original is unseeded, so it agrees only to within its noise."""
+    for density in "0.3", "1":
+        share = f"{float(density):.0%}"
+        for kind, path, mode in ("cloud", "cloud.binary.ply", "pcd"), ("mesh", "mesh.ply", "mesh"):
+            contenders = _both_budgets(f"{path} Points/stl/stl024_total.ply --protocol dtu")
+            contenders += _dtu_original(peers, path, mode) * (density != "1")
+            yield Case(f"DTU {kind} {share}", ["dtu", density, seed], contenders, closeness=2e-6)
+        contenders = _both_budgets("mesh.ply room0_mesh.ply --protocol replica")
+        yield Case(f"Replica {share}", ["replica", density, seed], contenders, closeness=0)
+
+
+def _both_budgets(words: str) -> list[Contender]:
+    words, means = f"distance {words}", "reconstruction_to_truth.mean truth_to_reconstruction.mean"
+    return [ours("default", words, means), ours("512 MiB", words, means, 512)]
+
+
+def _dtu_original(peers: Peers, path: str, mode: str) -> list[Contender]:
+    def metres(output: str) -> list[float]:
+        line = next(line for line in reversed(output.splitlines()) if line[:1].isdigit())
+        return [float(word) / 1000 for word in line.split()[:2]]
+
+    python, checkout = peers["peer-python"], peers["dtueval"]
+    words = f"--data {path} --mode {mode} --scan 24 --vis_out_dir {{fresh}}".split()
+    command = [python, f"{checkout}/eval.py", *words]
+    return [Contender("DTUeval-python", command, metres)] if python and checkout else []
 
 
 def _readers(peers: Peers, seed: str) -> Iterator[Case]:

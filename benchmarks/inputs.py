@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import point_maps, shapes, tanks_and_temples
+from benchmarks import point_maps, shapes, surfaces, tanks_and_temples
 from streameval.datasets.splits import SPLITS
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
 from streameval.formats.maps.pfm import pfm_bytes
@@ -54,6 +54,14 @@ def shape(name: str, seed: str) -> None:
 
 def tanks(density: str, seed: str) -> None:
     tanks_and_temples.write_scene(folder, float(density), int(seed))
+
+
+def dtu(density: str, seed: str) -> None:
+    surfaces.write_dtu(folder, float(density), int(seed))
+
+
+def replica(density: str, seed: str) -> None:
+    surfaces.write_replica(folder, float(density), int(seed))
 
 
 def growth(kind: str, count: str, seed: str) -> None:
