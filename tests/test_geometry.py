@@ -12,7 +12,7 @@ from streameval.geometry.transforms import affine_matrix, spanned_dimensions
 from tests import trajectory_oracle as oracle
 
 # Small turns, and turns by nearly or just half a circle, near each axis and on it.
-VECTORS = [[0.3, -0.5, 0.2], [1.1, 0.7, -0.9], *(2.4 * np.eye(3) + [0.3, -0.4, 0.5])]
+VECTORS = [[0.3, -0.5, 0.2], [1.1, 0.7, -0.9], *(2.4 * np.eye(3) + [0.3, 0.2, 0.4])]
 VECTORS += [*np.pi * np.eye(3)]
 QUATERNIONS = np.array([oracle.quaternion(vector) for vector in VECTORS])
 MATRICES = np.array([oracle.turn(vector) for vector in VECTORS])
@@ -111,7 +111,9 @@ def test_normals_and_discs_are_those_of_the_least_singular_vector():
     sets = np.random.default_rng(0).normal(size=(8, 6, 3)) * [3, 2, 0.5] @ MATRICES + [9, -7, 5]
     offsets = sets - sets.mean(axis=1, keepdims=True)
     expected = np.linalg.svd(offsets)[2][:, 2]
-    assert np.abs(np.sum(plane_normals(sets) * expected, axis=1)) == pytest.approx(1, 1e-12)
+    for size in 1, 1e-3:
+        cosines = np.sum(plane_normals(size * sets) * expected, axis=1)
+        assert np.abs(cosines) == pytest.approx(1, 1e-12)
     discs = enclosing_discs(np.vstack([*sets, [1, 2, 3]]), 6)
     centres, normals, extents = np.split(discs[:8], [3, 6], axis=1)
     heights = np.einsum("nki,ni->nk", offsets, normals)

@@ -136,6 +136,7 @@ def test_a_frames_number_is_the_one_that_varies(names, numbers):
         (timed([1, 2, 3]), timed([1.5, 2, 3]), ("index", ALL, ALL)),
         (timed([2, 3, 4]), timed([10.5, 11.5, 12.5]), ("index", ALL, ALL)),
         (timed([20, 21, 22]), timed([10.5, 11.5, 12.5]), ("index", ALL, ALL)),
+        (named("a{}.npy", range(4)), named("b{}.png", [1, 2, 3]), ("number", [1, 2, 3], ALL)),
         (timed([3]), bare(5), ("number", [0], [3])),
         (named("im{}.npy", [1, 0, 2]), named("im{}.png", ALL), ("name", [1, 0, 2], ALL)),
         (named("a{}.npy", [1, 2, 3]), named("b{}.png", [5, 6, 7]), ("index", ALL, ALL)),

@@ -34,6 +34,14 @@ def test_a_beam_widens_by_the_tangent_of_its_half_angle_times_the_range(degrees,
         beam_divergence_halfangle_deg=np.degrees(np.arctan(0.5)),
     )
     assert result.accurate_points == result.point_accuracy == (accurate,)
+    assert result.tolerances == (2,)
+
+
+@pytest.mark.parametrize(("x", "inaccurate"), [(0.25, (1, 0)), (3.5, (0, 0))])
+def test_a_beam_under_a_metre_long_and_a_tolerance_of_metres(x, inaccurate):
+    scans = [(np.array([[0.5, 0, 0]]), np.eye(4))]
+    result = evaluate_multiview([[x, 0, 0]], scans, tolerances=[0.1, 4])
+    assert (result.accurate_points, result.inaccurate_points) == ((0, 1), inaccurate)
 
 
 def test_each_distance_score_is_of_its_own_direction():
@@ -60,8 +68,15 @@ def test_one_point_at_the_maximum_distance_is_within_it():
 @pytest.mark.parametrize(("distance", "share"), [(0.5, 0), (0.4999, 1)])
 def test_tanks_and_temples_is_strict_in_both_directions(distance, share):
     options = {"protocol": "tanks-and-temples", "tau": 0.5}
-    result = evaluate_distance([[0, 0, 0]], [[distance, 0, 0]], **options)
+    result = evaluate_distance(np.zeros((3, 3)), [[distance, 0, 0]], **options)
     assert result.precision == result.recall == (share,)
+    assert (result.reconstruction.points, result.reconstruction_to_truth.points) == (3, 1)
+
+
+@pytest.mark.parametrize(("tolerances", "spacing"), [([0, 0.5, 2], 0.25), ([0], 0.005)])
+def test_samples_are_twice_as_fine_as_the_finest_tolerance(tolerances, spacing):
+    result = evaluate_distance(np.eye(3), np.eye(3), mesh="sample", tolerances=tolerances)
+    assert result.settings.sample_spacing == spacing
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -105,6 +120,7 @@ def test_depth_sequences_weigh_by_frames_or_by_pixels(average, abs_rel, tmp_path
         ("scale-shift", [1, 2, 3, 4, 5], (2, 1)),
         ("least-squares", [2] * 5, (0, 8)),  # the truth's mean
         ("scale-shift", [2] * 5, (0, 7)),  # its median
+        ("least-squares-inverse", [2] * 5, (0, np.mean(1 / np.array([3, 5, 7, 9, 16])))),
         ("scale", [0] * 5, (1, 0)),
         ("median", [0] * 5, (1, 0)),
         ("scale", [3e4, 5e4, 7e4, 9e4, 16e4], (1e-3, 0)),  # CUT3R's least
@@ -192,6 +208,23 @@ def test_a_span_of_frames_needs_only_key_frames_but_a_stride_needs_each(frames, 
     assert result.coverage == result.covered() == coverage
 
 
+def test_the_part_of_a_span_that_was_lost_fails_its_pairs():
+    truth = oracle.as_rows(np.arange(14) / 8, TRUTH)
+    result = evaluate_pose(truth[:5], truth, frames=":12")
+    assert (result.pairwise_pairs, result.rra_5) == (66, 10 / 66)
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_time_or_position_that_is_not_finite_is_excused_only_in_the_truth(column):
+    whole = oracle.as_rows(np.arange(14) / 8, TRUTH)
+    holed = whole.copy()
+    holed[3, column] = np.nan
+    result = evaluate_pose(whole, holed)
+    assert (result.pairs, result.coverage) == (13, 1) and result.ate_rmse < 1e-9
+    with pytest.raises(InputError, match="not finite"):
+        evaluate_pose(holed, whole)
+
+
 def test_groups_by_name_are_aligned_apart_and_fail_their_own_missing_pairs(tmp_path):
     names = [f"{kind}_{n}" for kind in ("air", "ground") for n in range(7)]
     estimate = np.r_[TRUTH[:7], oracle.moved(TRUTH[7:], *ELSEWHERE)]
@@ -206,6 +239,8 @@ def test_groups_by_name_are_aligned_apart_and_fail_their_own_missing_pairs(tmp_p
         result = evaluate_pose(*files, group_by="air", frames=frames)
         assert list(result.alignments) == ["air", "other"] and result.ate_rmse < 1e-9
         assert (result.pairwise_pairs, result.auc_5) == (pairs, 31 / pairs)
+    for one_has_names in (estimate, files[1]), (files[1], estimate):
+        assert evaluate_pose(*one_has_names, group_by="air").pairwise_pairs == 21 + 21
 
 
 def test_slam_scores_an_image_where_the_truths_gap_equals_the_limit():
@@ -223,3 +258,9 @@ def test_slam_covers_the_images_rather_than_the_truth_and_in_any_unit():
     milliseconds = truth * [1000, *[1] * 7]
     result = evaluate_slam(truth[:6], milliseconds, truth[:8, 0], max_interpolation_timespan=1)
     assert (result.images, result.coverage, result.covered()) == (8, 0.75, 0.75)
+
+
+def test_slam_has_no_relative_errors_on_a_path_shorter_than_their_distance():
+    truth = oracle.as_rows(np.arange(14) / 100, oracle.moved(TRUTH, 0.01, np.eye(3), 0))
+    for error in evaluate_slam(truth, truth).se3.relative:
+        assert (error.pairs, error.translation, error.rotation_deg_per_m) == (0, None, None)
