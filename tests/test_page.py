@@ -106,6 +106,13 @@ def test_the_tables_show_the_reports_figures_and_every_view_has_a_link(written, 
         page.reload()
 
 
+def test_a_score_without_a_tolerance_leaves_that_choice_to_the_3d_view(written, page):
+    page.goto(f"{written.as_uri()}#metric=chamfer")
+    assert page.locator("#view-tolerances button").all_text_contents() == ["2 cm", "50 cm"]
+    press(page, "#metrics", "Recall")
+    assert page.locator("#view-tolerances button").count() == 0
+
+
 def test_options_set_the_opening_view_and_a_wrong_link_falls_back_on_it(results, page, tmp_path):
     open_report(page, results, tmp_path, Choice(("precision",), (0.5,)))
     page.goto(f"{page.url}#metric=__proto__&tolerance=x&sort=99&over=-3&benchmark=no")

@@ -10,7 +10,7 @@ from streameval.engine.voxels.states import outcomes
 from streameval.errors import UsageError, suggestion
 from streameval.formats.files import suffix
 from streameval.pictures.cloud_figures import FORMATS, Panel, Scene, cloud_figure
-from streameval.pictures.cloud_samples import unpacked
+from streameval.pictures.cloud_samples import CELLS, unpacked
 from streameval.pictures.cloud_views import (
     COLOURINGS,
     GAIN_CLASSES,
@@ -130,10 +130,11 @@ def _panel(
 ) -> Panel:
     side = COLOURINGS[colour].side
     compared = [sample, base] if base else [sample]
-    if any(s.truth.cells != frame.truth.cells or tolerance not in s.tolerances for s in compared):
+    if any(s.truth.cells != sample.truth.cells or tolerance not in s.tolerances for s in compared):
         nothing = np.empty((0, 3), int)
         return Panel(f"{title}\nnot drawn: other truth or tolerances", nothing, nothing[:, 0])
-    cells, *_ = unpacked(getattr(sample, side))
+    centred = unpacked(getattr(sample, side))[0] - CELLS / 2
+    cells = CELLS / 2 + centred * sample.cell / frame.cell  # a cropped truth has other cells
     own, *theirs = (_verdicts(one, side, tolerance) for one in compared)
     return Panel(title, cells, np.array(GAIN_CLASSES)[own, theirs[0]] if theirs else own)
 

@@ -42,6 +42,9 @@ function showViewer(view) {
       html("span", {}, board.methods[method]), html("span", {}, table.cells[method][means + scene].text))));
   fill("colours", toggles("Colour", viewer.colours.map((colour) =>
     toggle(colour === viewer.colour, () => choose({ colour }), style.colourings[colour].label))));
+  const tolerances = table.length ? [] : (viewer.cloud?.tolerances ?? []); // else the page's bar has them
+  fill("view-tolerances", tolerances.length > 1 && toggles("Tolerance", tolerances.map((tolerance) =>
+    toggle(tolerance === toleranceOf(view, viewer.cloud), () => choose({ tolerance }), length(tolerance)))));
   offer("up", style.ups, style.ups.indexOf(viewer.up));
   byId("cut").value = 100 - viewer.cut;
   redraw();
