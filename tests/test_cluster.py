@@ -1,5 +1,6 @@
 """Real Dask workers on this machine, behind a stand-in for SLURM's commands."""
 
+import logging
 import os
 import signal
 import socket
@@ -7,14 +8,19 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
-from streameval import InputError, run_batch
+from streameval import InputError, __version__, run_batch
+from streameval.batch.backlog import Backlog
+from streameval.batch.config import Config
+from streameval.batch.jobs import plan_jobs
 from streameval.batch.tables import Cluster
 from tests.test_batch import running, wait_until
+from tests.test_sweeps import assert_same, single, write_sweep
 
 pytest.importorskip("dask_jobqueue")
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="queues are POSIX's")
@@ -184,6 +190,28 @@ def test_a_job_moves_on_from_a_worker_that_is_killed(folder):
         assert not run_batch(config).failed
     assert Counter(lines(folder / "started")) == Counter("abbcd")
     assert lines(folder / "limits") == [str(int(0.7 * 2**30)), "2"]
+
+
+def test_a_worker_keeps_a_truth_for_its_scene_and_no_longer(folder):
+    note = "print(id(cluster.kept_truth._truth), file=open('kept', 'a'), flush=True)"
+    with own_scheduler(folder, 1, note) as (config, _):
+        table = config.read_text().partition("[cluster]")[2]
+        batch = run_batch(write_sweep(folder, more=f"[cluster]{table}"))
+    assert not batch.failed
+    kept = lines(folder / "kept")
+    assert kept[0] == kept[4] != kept[1] == kept[2] == kept[3]
+    assert_same(batch.result("c", "y"), single(folder, "c", "y"))
+
+
+def test_a_worker_frees_a_truth_whose_next_job_never_comes(folder, monkeypatch):
+    worker = SimpleNamespace(memory_manager=SimpleNamespace(memory_limit=1 << 33))
+    monkeypatch.setattr(cluster.distributed, "get_worker", lambda: worker)
+    monkeypatch.setattr(cluster, "_KEEPING_SECONDS", 0.5)
+    monkeypatch.setattr(logging.getLogger("streameval"), "disabled", False)  # jobs turn it off
+    job = Backlog(plan_jobs(Config.read(write_sweep(folder)))).take("worker")
+    assert cluster._run(job, __version__, None, 1, None).error is None
+    assert cluster.kept_truth._truth
+    wait_until(lambda: not cluster.kept_truth._truth, 20)
 
 
 def test_a_lost_scheduler_is_one_message(folder, monkeypatch):

@@ -67,7 +67,8 @@ def test_benchmarks_inherit_and_override(config):
 
 def test_shards_cut_across_benchmarks(config):
     parts = [run_batch(config, shard=part).jobs for part in ("1/2", "2/2")]
-    assert [[job.benchmark for job in part] for part in parts] == [["maps", "maps", "tracks"]] * 2
+    scenes = [[(job.benchmark, job.scene) for job in part] for part in parts]
+    assert scenes == [[("maps", "a")] * 2 + [("tracks", "a")] * 2, [("maps", "b")] * 2]
     assert not Report.read(config.parent / "results").notes
 
 

@@ -6,14 +6,16 @@ itself, Dask computes again what a lost worker held, and blames the loss on all 
 
 import logging
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from streameval.batch.backlog import Backlog
 from streameval.batch.jobs import Job, run_job
 from streameval.batch.queues import SAFE_SHARE, queued_workers
 from streameval.batch.tables import Cluster
+from streameval.batch.truths import kept_truth
 from streameval.engine.runtime.limits import memory_budget, parse_size
 from streameval.errors import InputError, blaming, needing
 from streameval.report.result_files import JobFile
@@ -25,8 +27,10 @@ with needing("cluster"):
 _TRIES = 3  # on workers that had done nothing else
 _WAKING_SECONDS = 0.5
 _FETCHING_SECONDS = 15
+_KEEPING_SECONDS = 5  # for a prepared truth whose next job does not come
 _CHATTY_LOGGERS = "distributed", "distributed.client", "tornado", "asyncio"
 _one_at_a_time = threading.Lock()
+_countdowns: list[threading.Timer] = []
 
 
 def run_on_cluster(jobs: list[Job], cluster: Cluster, scratch: str | None) -> Iterator[JobFile]:
@@ -49,13 +53,15 @@ def run_on_cluster(jobs: list[Job], cluster: Cluster, scratch: str | None) -> It
                 busy = [names[address] for address in dispatch.running]
                 queue.tend(names.values(), busy, len(dispatch.waiting))
             dispatch.wait()
+        if not queue:  # then the workers outlive the run
+            dispatch.release_truths(workers)
 
 
 class _Dispatch:
     """Which job is on which worker. Workers are known by address, which a restart changes."""
 
     def __init__(self, client: Any, jobs: list[Job], arguments: tuple[Any, ...]) -> None:
-        self.waiting = deque(sorted(jobs, key=lambda job: -job.input_bytes))
+        self.waiting = Backlog(sorted(jobs, key=lambda job: -job.input_bytes))
         self.running: dict[str, tuple[Job, Any]] = {}
         self._client, self._arguments = client, arguments
         self._veterans = set[str]()  # workers that have finished a job
@@ -65,8 +71,7 @@ class _Dispatch:
 
     def hand_out(self, workers: Collection[str]) -> None:
         for address in workers:
-            if self.waiting and address not in self.running:
-                job = self.waiting.popleft()
+            if address not in self.running and (job := self.waiting.take(address)):
                 future = self._client.submit(
                     _run, job, *self._arguments, workers=[address], pure=False
                 )
@@ -91,10 +96,19 @@ class _Dispatch:
                 self._veterans.add(address)
                 yield file
             elif self._may_try_again(job, address):
-                self.waiting.appendleft(job)
+                self.waiting.put_back(job)
             else:
                 cause = "it may need more memory or a longer walltime"
                 yield job.failed(f"{_TRIES} workers ended while it was their only job; {cause}")
+
+    def release_truths(self, workers: Collection[str]) -> None:
+        releases = [
+            self._client.submit(_release_if_idle, workers=[address], pure=False)
+            for address in self._veterans.intersection(workers)
+        ]
+        with suppress(OSError, distributed.CancelledError):  # a busy worker does it later
+            for release in releases:
+                release.exception(_KEEPING_SECONDS)
 
     def _may_try_again(self, job: Job, lost_worker: str) -> bool:
         """A worker that had done other jobs may just have reached its walltime."""
@@ -144,4 +158,19 @@ def _run(
     limit = min(filter(None, [worker.memory_manager.memory_limit, memory]), default=None)
     budget = memory_budget(None) if limit is None else int(SAFE_SHARE * limit)
     with _one_at_a_time:
-        return run_job(job, budget, threads or worker.state.nthreads, scratch)
+        while _countdowns:
+            _countdowns.pop().cancel()
+        file = run_job(job, budget, threads or worker.state.nthreads, scratch)
+        # The run may be killed, and then no word comes from it.
+        _countdowns.append(countdown := threading.Timer(_KEEPING_SECONDS, _release_if_idle))
+        countdown.daemon = True
+        countdown.start()
+    return file
+
+
+def _release_if_idle() -> None:
+    if _one_at_a_time.acquire(blocking=False):
+        try:
+            kept_truth.release()
+        finally:
+            _one_at_a_time.release()

@@ -12,6 +12,7 @@ import msgspec
 
 from streameval.batch.benchmark import Benchmark
 from streameval.batch.config import Config, blaming_config, problem_list
+from streameval.batch.truths import form_of, kept_truth
 from streameval.engine.runtime.budget import WholeProcess
 from streameval.errors import InputError, StreamevalError
 from streameval.protocols.registry import protocol_named
@@ -35,6 +36,8 @@ class Job:
     fingerprint: str  # of all that affects the score
     input_bytes: int
     folder: str  # the config's
+    truth_form: str | None  # the same for jobs that can share a prepared truth
+    has_followers: bool = False  # such jobs are waiting
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -98,6 +101,7 @@ def _job(benchmark: Benchmark, method: str, scene: str, stamp: Callable[[str], _
     paths = settings.paths_among(msgspec.structs.asdict(settings))
     relative = {name: stamp(path)[0] for name, path in paths.items()}
     identity = [__version__, benchmark.protocol_name, settings.changed(**relative), ascii(stamps)]
+    prepares = benchmark.protocol.prepares_truth
     return Job(
         benchmark=benchmark.name,
         method=method,
@@ -109,6 +113,7 @@ def _job(benchmark: Benchmark, method: str, scene: str, stamp: Callable[[str], _
         fingerprint=hashlib.sha256(msgspec.json.encode(identity)).hexdigest(),
         input_bytes=sum(size for _, size, _ in stamps),
         folder=str(benchmark.folder),
+        truth_form=form_of(inputs["truth"], settings) if prepares else None,
     )
 
 
@@ -118,8 +123,12 @@ def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile
     limits = {"memory": WholeProcess(memory), "threads": threads, "scratch": scratch}
     options = job.options | (limits if protocol.streams else {})
     logging.getLogger("streameval").disabled = True  # the run reports each result's warnings
+
+    def score(truth: Any) -> Any:
+        return _called(protocol.evaluate, job.inputs | {"truth": truth}, preview=True, **options)
+
     try:
-        result = _called(protocol.evaluate, job.inputs, preview=True, **options)
+        result = kept_truth.scored(job, limits, score)
         identities = file_identities(protocol, result, job.folder)
         shortened = _shortened(msgspec.json.decode(result.to_json()), job.shortener())
     except StreamevalError as error:
@@ -130,7 +139,7 @@ def run_job(job: Job, memory: int, threads: int, scratch: str | None) -> JobFile
 
 
 def _called(
-    function: Callable[..., Any], inputs: dict[str, str], /, *more: Any, **options: Any
+    function: Callable[..., Any], inputs: dict[str, Any], /, *more: Any, **options: Any
 ) -> Any:
     others = dict(inputs)
     return function(others.pop("output"), others.pop("truth"), *more, **others, **options)

@@ -1,12 +1,12 @@
 """Jobs on this machine, in long-lived worker processes that share one budget."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
+from streameval.batch.backlog import Backlog
 from streameval.batch.jobs import Job
 from streameval.batch.worker import Worker
 from streameval.engine.runtime.budget import LEAST_MEMORY, Memory, budget_and_taken, require_memory
@@ -48,11 +48,11 @@ def _least_memory(job: Job) -> int:
 
 def _share(workers: list[Worker], jobs: list[Job], *limits: Any) -> Iterator[JobFile]:
     """A thread waits on each worker, which so goes on while its last result is saved."""
-    waiting, finished = deque(jobs), SimpleQueue[JobFile | Exception]()
+    waiting, finished = Backlog(jobs), SimpleQueue[JobFile | Exception]()
 
     def serve(worker: Worker) -> None:
         try:
-            while job := _next_of(waiting):
+            while job := waiting.take(worker):
                 finished.put(worker.run(job, *limits))
         except Exception as error:
             finished.put(error)
@@ -64,12 +64,6 @@ def _share(workers: list[Worker], jobs: list[Job], *limits: Any) -> Iterator[Job
             yield _awaited(finished)
     finally:
         waiting.clear()
-
-
-def _next_of(waiting: deque[Job]) -> Job | None:
-    with suppress(IndexError):
-        return waiting.popleft()
-    return None
 
 
 def _awaited(finished: SimpleQueue[JobFile | Exception]) -> JobFile:

@@ -1,7 +1,6 @@
 """Running a config: plan, skip what is done, run the rest, and record each outcome."""
 
 import logging
-import re
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from streameval.aliases import FilePath
+from streameval.batch.backlog import shard_of
 from streameval.batch.benchmark import Benchmark
 from streameval.batch.config import Config, blaming_config
 from streameval.batch.jobs import Job, job_name, plan_jobs
@@ -90,7 +90,7 @@ def run_batch(
     """
     batch = Config.read(config)
     everything = plan_jobs(batch)
-    jobs = everything if shard is None else _shard(everything, shard)
+    jobs = everything if shard is None else shard_of(everything, shard)
     outcomes = {job.key: _outcome_so_far(batch, job) for job in jobs}
     manifests = {one.name: _manifest(batch, one, everything) for one in batch.benchmarks}
     if dry_run:
@@ -152,14 +152,6 @@ def _outcome_so_far(batch: Config, job: Job) -> Outcome:
         inputs=tuple(job.inputs.values()),
         benchmark=job.benchmark,
     )
-
-
-def _shard(jobs: list[Job], shard: str) -> list[Job]:
-    """Dealt in the config's order, so that every machine cuts the same parts at any time."""
-    match = re.fullmatch(r"(\d+)/(\d+)", str(shard).strip())
-    if match is None or not 1 <= int(match[1]) <= int(match[2]):
-        raise UsageError(f"shard = {shard!r}: expected I/N, with I from 1 to N")
-    return jobs[int(match[1]) - 1 :: int(match[2])]
 
 
 def _manifest(batch: Config, benchmark: Benchmark, jobs: list[Job]) -> Manifest:

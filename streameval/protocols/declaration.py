@@ -35,6 +35,7 @@ class Protocol:
     settings: type[Settings]
     result: type[Result]  # which has the metrics and the mean over scenes
     streams: bool = False  # takes a memory budget, threads and a scratch folder
+    prepares_truth: bool = False  # `evaluate` takes a `PreparedTruth` too
     scene_inputs: tuple[str, ...] = ()  # that come with the truth, and so are rules
     method_inputs: tuple[str, ...] = ()  # that come with a method's output
     runtime_files: tuple[str, ...] = BESIDE_OR_INSIDE

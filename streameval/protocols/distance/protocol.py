@@ -11,4 +11,5 @@ DISTANCE = Protocol(
     settings=DistanceSettings,
     result=DistanceResult,
     streams=True,
+    prepares_truth=True,
 )

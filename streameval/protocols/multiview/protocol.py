@@ -12,6 +12,7 @@ MULTIVIEW = Protocol(
     settings=MultiviewSettings,
     result=MultiviewResult,
     streams=True,
+    prepares_truth=True,
     runtime_files=AS_SUBMITTED,
     packer=PACKER,
 )
