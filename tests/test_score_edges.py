@@ -44,6 +44,19 @@ def test_a_beam_under_a_metre_long_and_a_tolerance_of_metres(x, inaccurate):
     assert (result.accurate_points, result.inaccurate_points) == ((0, 1), inaccurate)
 
 
+@pytest.mark.parametrize(
+    ("end", "points", "tolerance", "counts"),
+    [
+        ([2, 0, 0], [[2, 0.001, 0]], 0.0005, (0, 0, 1)),  # level with the end is not in front
+        ([2, 0, 0], [[3.9, 0, 0], [5.9, 0, 0]], 2, (1, 0, 1)),
+        ([2, 3, 4], [[2, 3, 4]], 0.01, (1, 0, 0)),
+    ],
+)
+def test_points_around_the_end_of_one_beam(end, points, tolerance, counts):
+    result = evaluate_multiview(points, [(np.float32([end]), np.eye(4))], tolerances=[tolerance])
+    assert result.accurate_points + result.inaccurate_points + result.unobserved_points == counts
+
+
 def test_each_distance_score_is_of_its_own_direction():
     """The distances are 1, 2 and 6 one way, and 1, 2, 6, 10 and 21 the other."""
     truth = np.outer([0, 100, 200, 216, 227], [1, 0, 0])
