@@ -48,6 +48,7 @@ STAMPS = [EPOCH + n / 30 for n in range(5)]
             ("time", [0, 1], [3, 4]),
         ),
         (timed(ALL), timed([0, 0.5, 1]), ("index", ALL, ALL)),
+        (timed([0, 8, 16, 24, 32]), timed([0, 12, 24]), ("number", [0, 3], [0, 2])),
         (timed([0, 2, 4]), bare(6), ("number", ALL, [0, 2, 4])),
         (timed([0, 100, 200]), timed(np.arange(5) / 20), ("time", ALL, [0, 2, 4])),
         (timed([2, 101, 203]), timed(np.arange(5) * 50), ("time", ALL, [0, 2, 4])),

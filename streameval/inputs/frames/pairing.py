@@ -13,6 +13,7 @@ from streameval.inputs.frames.selection import ChosenFrames, selected_rows
 from streameval.inputs.options import PairBy
 
 Rows = tuple[Array, Array]  # of the estimate, and of the truth
+_LONGEST_STRIDE = 1000  # frames; longer steps are microseconds or nanoseconds
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def _share_a_clock(estimate: Listing, truth: Listing) -> bool:
     numbered = [side.numbers for side in sides if side.numbers is not None]
     if not numbered:
         return True
-    if len(numbered) == 2 and np.isin(numbered[0], numbered[1]).all():
+    if len(numbered) == 2 and _are_frame_numbers(numbered[0], numbered[1]):
         return False
     if len(numbered) == 1 and estimate.count == truth.count and numbered[0].min() <= 1:
         return False
@@ -111,6 +112,14 @@ def _share_a_clock(estimate: Listing, truth: Listing) -> bool:
     were_ticks = times is not stamps[0] or true_times is not stamps[1]
     overlap = times.min() <= true_times.max() and true_times.min() <= times.max()
     return were_ticks or (len(numbered) == 1 and numbered[0].min() > 1 and bool(overlap))
+
+
+def _are_frame_numbers(numbers: Array, true_numbers: Array) -> bool:
+    """Milliseconds can look the same. In doubt, pairing equal numbers never joins two moments."""
+    shared = np.isin(numbers, true_numbers)
+    steps = [np.unique(np.diff(side)) for side in (numbers, true_numbers)]
+    are_strides = all(len(side) == 1 and side[0] < _LONGEST_STRIDE for side in steps)
+    return bool(shared.all() or (are_strides and shared.any()))
 
 
 def stamps_of(side: Listing) -> Array:
