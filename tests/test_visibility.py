@@ -5,7 +5,7 @@ from streameval.engine.runtime import budget
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import surveyed
 from streameval.engine.visibility.bands import HIDDEN, bands_of
-from streameval.engine.visibility.points import Points
+from streameval.engine.visibility.points import ViewedPoints
 from streameval.engine.visibility.sightings import Sightings
 from streameval.engine.visibility.splats import SplatOccluder
 from streameval.engine.visibility.surfaces import MeshOccluder, Surface
@@ -25,7 +25,9 @@ def session(resize):
 
 
 def pieces_of(session, points):
-    return Points(session, [surveyed(session, len(points), lambda a, b: points[a:b])], [np.eye(4)])
+    return ViewedPoints(
+        session, [surveyed(session, len(points), lambda a, b: points[a:b])], [np.eye(4)]
+    )
 
 
 def mesh_occluder(session, path, has_outline=True):

@@ -22,7 +22,7 @@ FUSED_VERTEX = vertex_type("f4", [("nx", "f4"), ("ny", "f4"), ("nz", "f4"), *COL
 
 
 @dataclass(frozen=True)
-class Layout:
+class SiteLayout:
     size: tuple[float, float, float]
     roofed: bool
     boxes: int
@@ -34,16 +34,16 @@ class Layout:
 
 
 LAYOUTS = {
-    "office": Layout((11, 8, 3), True, 30, 2, 2, 5800, 26, 900),
-    "courtyard": Layout((38, 26, 14), False, 36, 10, 3, 7000, 38, 1200),
-    "campus": Layout((110, 80, 20), False, 60, 24, 16, 8200, 200, 1400),
+    "office": SiteLayout((11, 8, 3), True, 30, 2, 2, 5800, 26, 900),
+    "courtyard": SiteLayout((38, 26, 14), False, 36, 10, 3, 7000, 38, 1200),
+    "campus": SiteLayout((110, 80, 20), False, 60, 24, 16, 8200, 200, 1400),
 }
 
 
 class Site:
     """Boxes and bushes, turned and shifted so that no wall lies along the voxel grid."""
 
-    def __init__(self, layout: Layout, density: float = 1.0, seed: int = 0) -> None:
+    def __init__(self, layout: SiteLayout, density: float = 1.0, seed: int = 0) -> None:
         self._layout, self._resolution = layout, density**0.5
         self._random = random = np.random.default_rng(seed)
         x, y, z = layout.size

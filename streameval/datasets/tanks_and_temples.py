@@ -35,7 +35,7 @@ SPLITS = {
 CAMERAS_ENDING = "_COLMAP_SfM.log"
 
 
-class Scene(NamedTuple):
+class SceneFiles(NamedTuple):
     """A true cloud, and where the files that come with it should be."""
 
     cloud: Path
@@ -68,14 +68,14 @@ class Scene(NamedTuple):
         return _by_lower_name(usual.parent).get(usual.name.lower(), usual)
 
 
-def find_scene(truth: Any) -> Scene | None:
+def find_scene(truth: Any) -> SceneFiles | None:
     """From a scene's cloud, or from a folder with one scene's PLY. None for arrays."""
     if not is_path(truth):
         return None
     files = _by_lower_name(Path(truth))
     own = files.get(f"{os.path.basename(os.path.abspath(truth)).lower()}.ply")
     known = [files[f"{name}.ply"] for name in TAU if f"{name}.ply" in files]
-    return Scene(own or (known[0] if len(known) == 1 else Path(truth)))
+    return SceneFiles(own or (known[0] if len(known) == 1 else Path(truth)))
 
 
 def _by_lower_name(folder: Path) -> dict[str, Path]:

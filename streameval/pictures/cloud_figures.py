@@ -34,7 +34,7 @@ class Panel(NamedTuple):
     classes: Array  # of the colouring; -1 is not drawn
 
 
-class Scene(NamedTuple):
+class Stage(NamedTuple):
     """What all panels share."""
 
     truth: Array  # its cells, which set the frame
@@ -65,7 +65,7 @@ class Scene(NamedTuple):
 
 
 def cloud_figure(
-    panels: Sequence[Panel], scene: Scene, colouring: Colouring, caption: str, kind: str
+    panels: Sequence[Panel], scene: Stage, colouring: Colouring, caption: str, kind: str
 ) -> bytes:
     """`kind` is one of `FORMATS`. Only the points are pixels in a PDF or SVG."""
     rows = math.ceil(len(panels) / _MOST_COLUMNS)
@@ -87,7 +87,7 @@ def cloud_figure(
     return stream.getvalue()
 
 
-def _draw(axes: Axes, panel: Panel, scene: Scene, colouring: Colouring, dot: float) -> None:
+def _draw(axes: Axes, panel: Panel, scene: Stage, colouring: Colouring, dot: float) -> None:
     """`dot` is a point's width, in 72nds of an inch."""
     is_drawn = panel.classes >= 0
     rows, places, heights = scene.seen(panel.cells[is_drawn])

@@ -9,7 +9,7 @@ from streameval.aliases import Array, FilePath
 from streameval.engine.voxels.states import outcomes
 from streameval.errors import UsageError, suggestion
 from streameval.formats.files import suffix
-from streameval.pictures.cloud_figures import FORMATS, Panel, Scene, cloud_figure
+from streameval.pictures.cloud_figures import FORMATS, Panel, Stage, cloud_figure
 from streameval.pictures.cloud_samples import CELLS, unpacked
 from streameval.pictures.cloud_views import (
     COLOURINGS,
@@ -76,7 +76,7 @@ def as_figure(report: Report, choice: Choice, path: FilePath, view: str = "") ->
         for method in link.names("only", others) or others
     ]
     truth = unpacked(frame.truth)[0]
-    scene = Scene(truth, frame.cell, _viewpoint(link, opening_viewpoint(truth)))
+    scene = Stage(truth, frame.cell, _viewpoint(link, opening_viewpoint(truth)))
     against = f"Against {printable(board.baseline or '')}" if base else COLOURINGS[colour].label
     caption = f"{against} at {length(tolerance)}:"
     return cloud_figure(panels, scene, COLOURINGS[colour], caption, kind)

@@ -17,7 +17,7 @@ from streameval.report.choice import Choice
 from streameval.report.discretion import discreet
 from streameval.report.intervals import LEAST_SCENES
 from streameval.report.leaderboard import Leaderboard
-from streameval.report.page_pictures import Pictures, samples_of
+from streameval.report.page_pictures import PagePictures, samples_of
 from streameval.report.page_scores import job_of, scores_of
 from streameval.report.result_files import PAGE
 from streameval.version import __version__
@@ -45,7 +45,9 @@ def as_html(report: Report, choice: Choice | None = None) -> str:
     boards = [_board(board, choice or Choice()) for board in report.boards]
     has_clouds = any(samples_of(b, scene) for b in report.boards for scene in b.rows[-1].scenes)
     plotly = _plotly_script() if has_clouds else ""
-    pictures = Pictures(report.boards, MOST_BYTES - len(plotly) - len(msgspec.json.encode(boards)))
+    pictures = PagePictures(
+        report.boards, MOST_BYTES - len(plotly) - len(msgspec.json.encode(boards))
+    )
     for board in boards:
         board["pictures"] = [pictures.scenes.get((board["name"], s)) for s in board["scenes"]]
     skipped = discreet(report.skipped, report.boards[0].shorten)

@@ -17,7 +17,7 @@ _RANGE = re.compile(r", 0 to ([\d.]+) (\S+)$")  # how an error map's caption end
 _FORMAT_1_VIEW = ", from above"  # which it was only if the truth was flat
 
 
-class Pictures:
+class PagePictures:
     """`blobs` holds each byte string once, such as the truth's points that all methods share."""
 
     def __init__(self, boards: Sequence[Leaderboard], room: int) -> None:

@@ -19,7 +19,7 @@ HIDDEN = -1.0  # as an occlusion depth, it hides every point
 _BORDER_SAMPLES = 129
 
 
-class Layout(NamedTuple):
+class BandRows(NamedTuple):
     """Where the image's rows `top:bottom` lie in a flat buffer."""
 
     width: int
@@ -30,16 +30,16 @@ class Layout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Band:
+class ImageBand:
     camera: Camera
     top: int
     bottom: int
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> BandRows:
         width = self.camera.width
         stride = width + 2 * BORDER + -(width + 2 * BORDER) % LANES
-        return Layout(width, self.top, self.bottom, stride, (BORDER - self.top) * stride + BORDER)
+        return BandRows(width, self.top, self.bottom, stride, (BORDER - self.top) * stride + BORDER)
 
     @cached_property
     def planes(self) -> Array:
@@ -59,10 +59,10 @@ class Band:
         return rows[:, BORDER : BORDER + self.camera.width]
 
 
-def bands_of(camera: Camera, most_pixels: int) -> list[Band]:
+def bands_of(camera: Camera, most_pixels: int) -> list[ImageBand]:
     most_rows = max(1, most_pixels // (camera.width + 2 * BORDER))
     rows = math.ceil(camera.height / math.ceil(camera.height / most_rows))
-    return [Band(camera, *span) for span in spans(camera.height, rows)]
+    return [ImageBand(camera, *span) for span in spans(camera.height, rows)]
 
 
 @lru_cache(256)

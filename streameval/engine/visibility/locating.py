@@ -19,7 +19,7 @@ from streameval.compiled.lanes import (
     store,
     where,
 )
-from streameval.engine.visibility.bands import SPLAT_PIXELS, Band, Layout
+from streameval.engine.visibility.bands import SPLAT_PIXELS, BandRows, ImageBand
 from streameval.engine.visibility.pieces import GROUP, Sight
 from streameval.geometry.lens_kernels import pixels_per_metre, project
 from streameval.geometry.lenses import Lens
@@ -36,7 +36,7 @@ class Located(NamedTuple):
     shortfalls: Array
 
 
-def locate(band: Band, sight: Sight, truncates: bool, as_splats: bool = False) -> Located:
+def locate(band: ImageBand, sight: Sight, truncates: bool, as_splats: bool = False) -> Located:
     """With `truncates`, as in ETH3D, coordinates between -1 and 0 are in the first pixel."""
     count, camera = len(sight.groups) * GROUP, band.camera
     found = Located(np.empty(count, "u4"), np.empty(count, "f4"), np.zeros(count * as_splats, "u1"))
@@ -77,7 +77,7 @@ def in_camera(values: Array, corner: int, at: int, matrix: Array) -> tuple[Lanes
 @kernel
 def _locate(
     lens: Lens,
-    layout: Layout,
+    layout: BandRows,
     groups: Array,
     columns: Array,
     matrix: Array,

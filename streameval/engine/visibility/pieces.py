@@ -19,7 +19,7 @@ from streameval.engine.search.ordering import hilbert_order
 from streameval.engine.storage.placing import cast
 from streameval.engine.storage.sources import are_finite
 from streameval.engine.storage.spool import Block
-from streameval.engine.visibility.bands import Band
+from streameval.engine.visibility.bands import ImageBand
 from streameval.geometry.transforms import lengths, transformed
 
 GROUP = 256
@@ -77,13 +77,13 @@ class Pieces:
         self.all, self._writer = [piece for piece in pieces if piece], writer
         self._spheres = np.array([piece.sphere for piece in self.all]).reshape(-1, 4)
 
-    def touching(self, band: Band) -> Iterator[Sight]:
+    def touching(self, band: ImageBand) -> Iterator[Sight]:
         for number in _inside(self._spheres, band.planes @ band.camera_from_world).tolist():
             matrix = band.camera_from_world @ self.all[number].world_from_stored
             if len(groups := _inside(self.spheres(number), band.planes @ matrix)):
                 yield Sight(number, groups, self.columns(number), matrix)
 
-    def sight(self, band: Band, number: int, groups: Array) -> Sight:
+    def sight(self, band: ImageBand, number: int, groups: Array) -> Sight:
         matrix = band.camera_from_world @ self.all[number].world_from_stored
         return Sight(number, groups, self.columns(number), matrix)
 

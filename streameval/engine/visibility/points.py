@@ -22,7 +22,7 @@ class _Run(NamedTuple):
     stop: int
 
 
-class Points(Pieces):
+class ViewedPoints(Pieces):
     """The pieces of some sources, each of which a matrix takes to the cameras' world."""
 
     def __init__(self, session: Session, sources: Sequence[Source], matrices: Sequence[Array]):

@@ -20,7 +20,7 @@ from streameval.compiled.lanes import (
     store,
     where,
 )
-from streameval.engine.visibility.bands import Band, Layout
+from streameval.engine.visibility.bands import BandRows, ImageBand
 from streameval.engine.visibility.locating import in_camera
 from streameval.engine.visibility.pieces import GROUP, Pieces
 from streameval.geometry.lens_kernels import project
@@ -31,7 +31,7 @@ NEAREST_DEPTH = 0.05
 _RAMP = np.arange(LANES) / LANES
 
 
-def render(band: Band, triangles: Pieces) -> Array:
+def render(band: ImageBand, triangles: Pieces) -> Array:
     """The band's buffer of depths; infinite where there is no surface."""
     depth, rays, room = band.buffer(np.inf), _rays(band), np.empty((13, LANES))
     for sight in triangles.touching(band):
@@ -39,7 +39,7 @@ def render(band: Band, triangles: Pieces) -> Array:
     return depth
 
 
-def _rays(band: Band) -> Array:
+def _rays(band: ImageBand) -> Array:
     """Through the centres of every sixteenth pixel of each row. Those between are interpolated."""
     columns, rows = np.arange(0, band.camera.width + LANES, LANES), np.arange(band.top, band.bottom)
     rays = np.ones((len(rows), len(columns), 3))
@@ -52,7 +52,7 @@ def _rays(band: Band) -> Array:
 @kernel
 def _draw(
     lens: Lens,
-    layout: Layout,
+    layout: BandRows,
     planes: Array,
     groups: Array,
     columns: Array,
@@ -71,7 +71,7 @@ def _draw(
 
 @inlined
 def _set_up(
-    lens: Lens, layout: Layout, planes: Array, values: Array, at: int, matrix: Array, room: Array
+    lens: Lens, layout: BandRows, planes: Array, values: Array, at: int, matrix: Array, room: Array
 ) -> int:
     """Put sixteen triangles' corners and pixel bounds in `room`; say which may touch the band."""
     corners = (
@@ -115,7 +115,7 @@ def _store_span(
 
 
 @inlined
-def _fill(layout: Layout, triangle: Array, rays: Array, depth: Array) -> None:
+def _fill(layout: BandRows, triangle: Array, rays: Array, depth: Array) -> None:
     a = triangle[0], triangle[1], triangle[2]
     b = triangle[3], triangle[4], triangle[5]
     c = triangle[6], triangle[7], triangle[8]

@@ -12,7 +12,7 @@ from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.storage.spool import Block
-from streameval.engine.visibility.bands import HIDDEN, Band, bands_of
+from streameval.engine.visibility.bands import HIDDEN, ImageBand, bands_of
 from streameval.engine.visibility.locating import locate
 from streameval.engine.visibility.pieces import GROUP, Pieces
 from streameval.geometry.camera import Camera
@@ -26,7 +26,7 @@ Masks: TypeAlias = Callable[[Camera], Array | None]
 
 
 class Occluder(Protocol):
-    def depths(self, bands: Sequence[Band]) -> Iterator[Array]:
+    def depths(self, bands: Sequence[ImageBand]) -> Iterator[Array]:
         """For each band of one image, a buffer with the depth of the nearest surface."""
 
 
@@ -59,7 +59,7 @@ class Sightings:
         """In the piece's own order."""
         return self._spool.view(self._counts[piece]).reshape(-1)[: self._points.all[piece].count]
 
-    def depth_bands(self, camera: int, least: int) -> Iterator[tuple[Band, Array]]:
+    def depth_bands(self, camera: int, least: int) -> Iterator[tuple[ImageBand, Array]]:
         """Of the points that `least` cameras see, this one among them. Infinite where none is."""
         records = self._records[camera]
         for band in self._bands(self._cameras[camera]):
@@ -74,7 +74,7 @@ class Sightings:
                 _mark(places, depths, sight.groups, flags, counts, least, depth)
             yield band, band.pixels(depth)
 
-    def _bands(self, camera: Camera) -> list[Band]:
+    def _bands(self, camera: Camera) -> list[ImageBand]:
         return bands_of(camera, _BAND_PIXELS * self._session.plan.tile_points)
 
     def _observe(self, camera: Camera) -> tuple[int, Array]:
@@ -92,7 +92,7 @@ class Sightings:
                     records.append((band.top, sight.number, block.address, *block.shape))
         return total, np.array(records, np.int64).reshape(-1, 4)
 
-    def _occlusion(self, camera: Camera) -> Iterator[tuple[Band, Array]]:
+    def _occlusion(self, camera: Camera) -> Iterator[tuple[ImageBand, Array]]:
         bands, masked = self._bands(camera), self._masks(camera) if self._masks else None
         clear = (band.buffer(np.inf) for band in bands)
         depths = self._occluder.depths(bands) if self._occluder else clear

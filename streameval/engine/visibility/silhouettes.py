@@ -8,7 +8,7 @@ from streameval.aliases import Array
 from streameval.compiled.jit import kernel
 from streameval.compiled.lanes import LANES, bits, first_lane, load, store, where
 from streameval.engine.storage.sources import spans
-from streameval.engine.visibility.bands import HIDDEN, Band, Layout
+from streameval.engine.visibility.bands import HIDDEN, BandRows, ImageBand
 from streameval.engine.visibility.locating import SPLAT_RADIUS, apparent_sizes, in_camera
 from streameval.engine.visibility.pieces import GROUP, Pieces, Sight
 from streameval.formats.clouds.cloud import ramps
@@ -20,7 +20,7 @@ _EDGES_AT_ONCE = 512
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
-def visible_outline(band: Band, edges: Pieces, depth: Array) -> Array:
+def visible_outline(band: ImageBand, edges: Pieces, depth: Array) -> Array:
     """The rectangles around the samples that the band shows: left, top, right, bottom, depth."""
     found = [np.empty((0, 5), np.float32)]
     for sight in edges.touching(band):
@@ -41,7 +41,7 @@ def _samples(sight: Sight) -> Iterator[Array]:
         yield start[edges] + (end - start)[edges] * (ramps(counts) / steps[edges])[:, None]
 
 
-def _rectangles(band: Band, points: Array, depth: Array) -> Array:
+def _rectangles(band: ImageBand, points: Array, depth: Array) -> Array:
     camera = band.camera
     pixels = np.floor(camera.lens.project(points))
     inside = np.all((pixels >= [0, band.top]) & (pixels < [camera.width, band.bottom]), axis=1)
@@ -53,7 +53,7 @@ def _rectangles(band: Band, points: Array, depth: Array) -> Array:
 
 
 @kernel
-def hide_behind(layout: Layout, rectangles: Array, depth: Array) -> None:
+def hide_behind(layout: BandRows, rectangles: Array, depth: Array) -> None:
     for rectangle in rectangles:
         left, right = int(max(rectangle[0], 0)), int(min(rectangle[2], layout.width))
         top, bottom = int(max(rectangle[1], layout.top)), int(min(rectangle[3], layout.bottom))

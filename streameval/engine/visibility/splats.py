@@ -12,7 +12,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
 from streameval.compiled.lanes import LANES, bits, first_lane, load, minimum, store, where
-from streameval.engine.visibility.bands import SPLAT_PIXELS, Band
+from streameval.engine.visibility.bands import SPLAT_PIXELS, ImageBand
 from streameval.engine.visibility.locating import locate
 from streameval.engine.visibility.pieces import Pieces
 
@@ -25,10 +25,10 @@ _STEPS = 1, 3, SPLAT_PIXELS - 4
 class SplatOccluder:
     points: Pieces
 
-    def depths(self, bands: Sequence[Band]) -> Iterator[Array]:
+    def depths(self, bands: Sequence[ImageBand]) -> Iterator[Array]:
         return map(self._render, bands)
 
-    def _render(self, band: Band) -> Array:
+    def _render(self, band: ImageBand) -> Array:
         nearest, shortfalls = band.buffer(np.inf), band.buffer(0, np.uint8)
         for sight in self.points.touching(band):
             _keep_nearest(*locate(band, sight, True, as_splats=True), nearest, shortfalls)

@@ -10,7 +10,7 @@ from streameval.aliases import Array
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.meshes import Mesh
-from streameval.engine.visibility.bands import HIDDEN, Band
+from streameval.engine.visibility.bands import HIDDEN, ImageBand
 from streameval.engine.visibility.edges import HalfEdges, winged_edges
 from streameval.engine.visibility.pieces import Piece, Pieces, PieceWriter
 from streameval.engine.visibility.raster import render
@@ -31,7 +31,7 @@ class MeshOccluder:
         self._triangles = Pieces(writer, [piece for triangles, _ in parts for piece in triangles])
         self._edges = Pieces(writer, [piece for _, edges in parts for piece in edges])
 
-    def depths(self, bands: Sequence[Band]) -> Iterator[Array]:
+    def depths(self, bands: Sequence[ImageBand]) -> Iterator[Array]:
         """A silhouette reaches into other bands, so several bands are each drawn twice."""
         outlines = []
         for band in reversed(bands):
@@ -43,7 +43,7 @@ class MeshOccluder:
                 hide_behind(band.layout, rectangles, depth)
             yield depth
 
-    def _render(self, band: Band) -> Array:
+    def _render(self, band: ImageBand) -> Array:
         depth = render(band, self._triangles)
         np.putmask(depth, depth == np.inf, HIDDEN)
         return depth

@@ -12,7 +12,7 @@ from streameval.aliases import Array
 from streameval.errors import InputError
 from streameval.formats.binary import RowFile, numeric
 from streameval.formats.clouds.columns import Columns
-from streameval.formats.clouds.units import METRE, Unit
+from streameval.formats.clouds.units import METRE, LengthUnit
 from streameval.formats.files import file_size, read_bytes
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ class Georeference:
     """The system and the known units of some coordinates."""
 
     crs: "Crs | None" = None
-    horizontal: Unit = METRE
-    vertical: Unit = METRE
+    horizontal: LengthUnit = METRE
+    vertical: LengthUnit = METRE
 
     @property
     def metres(self) -> Array:
@@ -53,8 +53,8 @@ class Cloud:
     name: str
     count: int | None = None  # rows, where they can be read in any order with `read`
     faces = False
-    horizontal: Unit | None = None
-    vertical: Unit | None = None
+    horizontal: LengthUnit | None = None
+    vertical: LengthUnit | None = None
     world_from_cloud: Array | None = None  # 4×4, in the file's units
     station: Array | None = None  # the scanner's position in the world frame
     crs: "Crs | None" = None

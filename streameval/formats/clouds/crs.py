@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyproj
 
-from streameval.formats.clouds.units import DEGREE, METRE, METRES_PER, Unit
+from streameval.formats.clouds.units import DEGREE, METRE, METRES_PER, LengthUnit
 
 _MERCATOR = re.compile(r"(pseudo|web|world).?mercator|auxiliary.sphere|google", re.I)
 _PROBE = np.array([500_000.0, 1_000_000.0])  # metres; within the reach of every usual projection
@@ -31,7 +31,7 @@ class Crs:
         level = next((part for part in parts if not part.is_vertical), None)
         return cls(level, next((part for part in parts if part.is_vertical), None))
 
-    def units(self) -> tuple[Unit | None, Unit | None]:
+    def units(self) -> tuple[LengthUnit | None, LengthUnit | None]:
         """Horizontal and vertical."""
         level = up = None
         for system in filter(None, [self.horizontal, self.vertical]):
@@ -58,7 +58,7 @@ class Crs:
                 return _label(a), _label(b)
         return None
 
-    def wkt(self, level: Unit, up: Unit) -> str:
+    def wkt(self, level: LengthUnit, up: LengthUnit) -> str:
         """This system in the given units, in the WKT of LAS 1.4."""
         local = pyproj.CRS('LOCAL_CS["local",LOCAL_DATUM["local",0],UNIT["metre",1]]')
         system = _in_unit(self.horizontal.to_2d() if self.horizontal else local, level)
@@ -70,19 +70,19 @@ class Crs:
         return _wkt(system)
 
 
-def unit_of(name: str, metres: float) -> Unit:
+def unit_of(name: str, metres: float) -> LengthUnit:
     if name.lower() in ("", "unknown") or not metres > 0:
-        return Unit.unknown("not named")
+        return LengthUnit.unknown("not named")
     known = [short for short, size in METRES_PER.items() if abs(size / metres - 1) < 1e-8]
-    return Unit.named(known[0]) if known else Unit(name, metres)
+    return LengthUnit.named(known[0]) if known else LengthUnit(name, metres)
 
 
-def unit_of_code(code: int) -> Unit:
+def unit_of_code(code: int) -> LengthUnit:
     """An EPSG unit of length."""
     for unit in pyproj.database.get_units_map("EPSG", "linear", allow_deprecated=True).values():
         if unit.code == str(code):
             return unit_of(unit.name, unit.conv_factor)
-    return Unit.unknown(f"code {code}")
+    return LengthUnit.unknown(f"code {code}")
 
 
 def _unbound(system: pyproj.CRS) -> pyproj.CRS:
@@ -120,7 +120,7 @@ def _label(system: pyproj.CRS) -> str:
     return f"{system.name} ({':'.join(code)})" if code else system.name
 
 
-def _in_unit(system: pyproj.CRS, unit: Unit) -> pyproj.CRS:
+def _in_unit(system: pyproj.CRS, unit: LengthUnit) -> pyproj.CRS:
     axis = system.axis_info[0]
     if unit_of(axis.unit_name, axis.unit_conversion_factor) == unit:
         return system

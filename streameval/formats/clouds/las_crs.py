@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from laspy.vlrs.known import WktCoordinateSystemVlr
 
-from streameval.formats.clouds.units import DEGREE, Unit
+from streameval.formats.clouds.units import DEGREE, LengthUnit
 
 if TYPE_CHECKING:
     from streameval.formats.clouds.crs import Crs
@@ -17,8 +17,8 @@ _VERTICAL_CRS, _VERTICAL_UNIT = 4096, 4099
 
 class Stated(NamedTuple):
     crs: "Crs | None" = None
-    horizontal: Unit | None = None
-    vertical: Unit | None = None
+    horizontal: LengthUnit | None = None
+    vertical: LengthUnit | None = None
 
 
 def stated_system(header: Any) -> Stated:
@@ -47,7 +47,7 @@ def _interpreted(wkt: str, keys: tuple[tuple[int, int], ...], only_wkt: bool) ->
     crs = Crs.parse(wkt)
     level, up = crs.units()
     if level is None and up is None:
-        return keyed if keyed.horizontal else Stated(None, Unit.unknown("unreadable WKT"))
+        return keyed if keyed.horizontal else Stated(None, LengthUnit.unknown("unreadable WKT"))
     assert keyed.crs is not None
     if level is None:
         return Stated(Crs(keyed.crs.horizontal, crs.vertical), keyed.horizontal, up)
@@ -72,5 +72,5 @@ def _from_keys(keys: dict[int, int]) -> Stated:
     elif _HORIZONTAL_UNIT in keys:
         level = unit_of_code(keys[_HORIZONTAL_UNIT])
     elif level is None and _PROJECTED_CRS in keys:
-        level = Unit.unknown(f"system {keys[_PROJECTED_CRS]}")
+        level = LengthUnit.unknown(f"system {keys[_PROJECTED_CRS]}")
     return Stated(crs, level, unit_of_code(keys[_VERTICAL_UNIT]) if _VERTICAL_UNIT in keys else up)

@@ -18,7 +18,7 @@ PROJECTS = (".mlp", ".toml")
 
 
 @dataclass(frozen=True)
-class Layer:
+class ProjectLayer:
     path: str
     world_from_layer: Array | None = None
     station: Array | None = None
@@ -48,15 +48,15 @@ class Layer:
         return cloud
 
 
-def project_layers(path: FilePath) -> list[Layer]:
+def project_layers(path: FilePath) -> list[ProjectLayer]:
     file_size(path)
     return _meshlab_layers(path) if suffix(path) == ".mlp" else _listed_scans(path)
 
 
-def _meshlab_layers(path: FilePath) -> list[Layer]:
+def _meshlab_layers(path: FilePath) -> list[ProjectLayer]:
     with blaming(path, "not a MeshLab project", ElementTree.ParseError, ValueError, LookupError):
         group = ElementTree.parse(path).getroot().find("MeshGroup")
-    layers: list[Layer] = []
+    layers: list[ProjectLayer] = []
     for mesh in [] if group is None else group.findall("MLMesh"):
         name, text = mesh.get("filename"), mesh.findtext("MLMatrix44")
         if not name:
@@ -66,7 +66,7 @@ def _meshlab_layers(path: FilePath) -> list[Layer]:
         pose = None if words is None else affine_matrix(words, f"{path}: the matrix of {name}")
         with blaming(path, f"the idInFile of {name} is no whole number", ValueError):
             number = int(mesh.attrib["idInFile"]) if "idInFile" in mesh.attrib else None
-        layers.append(Layer(_beside(path, name), pose, number=number))
+        layers.append(ProjectLayer(_beside(path, name), pose, number=number))
     if not layers:
         raise InputError(path, "lists no scans (no MLMesh in a MeshGroup)")
     return layers
@@ -81,7 +81,7 @@ class _ScanList(msgspec.Struct):
     scans: list[dict[str, object]]
 
 
-def _listed_scans(path: FilePath) -> list[Layer]:
+def _listed_scans(path: FilePath) -> list[ProjectLayer]:
     try:
         tables = checked(_ScanList, read_toml(path)).scans
         scans = [checked(_Scan, table, f"scan {n}: ") for n, table in enumerate(tables, 1)]
@@ -89,7 +89,9 @@ def _listed_scans(path: FilePath) -> list[Layer]:
         raise InputError(path, f"{error}; each [[scans]] needs a path and a station") from error
     if not scans or not np.isfinite([scan.station for scan in scans]).all():
         raise InputError(path, "needs at least one [[scans]] table, each with a finite station")
-    return [Layer(_beside(path, scan.path), station=np.array(scan.station)) for scan in scans]
+    return [
+        ProjectLayer(_beside(path, scan.path), station=np.array(scan.station)) for scan in scans
+    ]
 
 
 def _beside(project: FilePath, name: str) -> str:

@@ -6,18 +6,18 @@ METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048, "us
 
 
 @dataclass(frozen=True)
-class Unit:
+class LengthUnit:
     name: str
     metres: float | None  # None for angles, and for units that are unknown
 
     @classmethod
-    def named(cls, name: str) -> "Unit":
+    def named(cls, name: str) -> "LengthUnit":
         return cls(name, METRES_PER[name])
 
     @classmethod
-    def unknown(cls, stated: str) -> "Unit":
+    def unknown(cls, stated: str) -> "LengthUnit":
         return cls(f"unknown ({stated})", None)
 
 
-METRE = Unit.named("m")
-DEGREE = Unit("degrees", None)
+METRE = LengthUnit.named("m")
+DEGREE = LengthUnit("degrees", None)

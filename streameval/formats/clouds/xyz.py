@@ -18,7 +18,7 @@ from streameval.formats.clouds.columns import (
     doubt_columns,
     stated_axes,
 )
-from streameval.formats.clouds.units import DEGREE, METRES_PER, Unit
+from streameval.formats.clouds.units import DEGREE, METRES_PER, LengthUnit
 from streameval.formats.files import file_size, read_bytes, suffix
 from streameval.formats.text.kernels import NUMBER
 from streameval.formats.text.table import TableLayout, find_layout
@@ -59,7 +59,7 @@ class XyzCloud(Cloud):
         if names and len(stated) > 1:
             raise InputError(path, f"states several units: {', '.join(sorted(stated))}")
         if names and stated:
-            self.horizontal = self.vertical = Unit.named(stated.pop())
+            self.horizontal = self.vertical = LengthUnit.named(stated.pop())
         if names and names[0].startswith("lon"):
             self.horizontal = DEGREE
 

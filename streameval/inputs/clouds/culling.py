@@ -11,7 +11,7 @@ from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import Source, finite_sample, row_count, surveyed
 from streameval.engine.storage.spooled_rows import SpooledRows
-from streameval.engine.visibility.points import Points
+from streameval.engine.visibility.points import ViewedPoints
 from streameval.engine.visibility.sightings import Occluder, Sightings
 from streameval.engine.visibility.splats import SplatOccluder
 from streameval.engine.visibility.surfaces import MeshOccluder, Surface
@@ -37,7 +37,7 @@ def culled(
     """
     spool = side.storage.spool(row_count(sources), shares.KEPT)
     with session.scope():
-        points = Points(session, sources, [np.eye(4)] * len(sources))
+        points = ViewedPoints(session, sources, [np.eye(4)] * len(sources))
         occluder = _own_occluder(session, side, points) if occlusion else None
         sightings = Sightings(session, points, cameras, occluder)
         flags = points.flags(spool, sightings, least=1)
@@ -51,7 +51,7 @@ def culled(
     return [surveyed(session, it.count, partial(_flagged, it, seen)) for it, seen in pairs]
 
 
-def _own_occluder(session: Session, side: Side, points: Points) -> Occluder:
+def _own_occluder(session: Session, side: Side, points: ViewedPoints) -> Occluder:
     meshes = [part for part in side.opened.parts if part.cloud.faces]
     if not meshes:
         return SplatOccluder(points)

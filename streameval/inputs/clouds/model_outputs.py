@@ -25,7 +25,7 @@ from streameval.inputs.clouds.settings import CloudSettings
 from streameval.inputs.items import first_match, name_list
 from streameval.inputs.maps.folders import MODEL_DEPTH, confidence_files
 from streameval.inputs.maps.pairing import Maps
-from streameval.inputs.maps.sequences import Side, side_of
+from streameval.inputs.maps.sequences import MapSide, side_of
 from streameval.inputs.maps.settings import FrameSettings
 from streameval.inputs.maps.views import View, own_cameras, views_of
 
@@ -35,9 +35,9 @@ _BAND_PIXELS = 1 << 16
 class ModelOutput(NamedTuple):
     """Its files, none of whose maps is open."""
 
-    maps: Side
+    maps: MapSide
     cameras: str | None
-    confidence: Side | None  # if it is in other files than the maps
+    confidence: MapSide | None  # if it is in other files than the maps
 
     def files(self) -> list[str]:
         poses = trajectory_files(self.cameras) if self.cameras else []
@@ -48,7 +48,7 @@ def find_output(path: str) -> ModelOutput:
     """For a path that `is_model_output`."""
     folder = Path(path)
     if (folder / COLMAP_DEPTH).is_dir():
-        return ModelOutput(Side(path, _colmap_maps(folder), path), path, None)
+        return ModelOutput(MapSide(path, _colmap_maps(folder), path), path, None)
     maps = side_of(path, "reconstruction", MODEL_DEPTH)
     weights = first_match(folder, ["conf"]) if folder.is_dir() else None
     confidence = side_of(weights, "confidence", (), confidence_files) if weights else None

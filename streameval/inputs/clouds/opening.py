@@ -12,7 +12,7 @@ from streameval.errors import InputError, UsageError
 from streameval.formats.binary import numeric
 from streameval.formats.clouds.cloud import ArrayCloud, ArrayMesh, Cloud, Georeference, Selection
 from streameval.formats.clouds.opening import cloud_files, names_tiles, open_clouds
-from streameval.formats.clouds.units import DEGREE, METRE, Unit
+from streameval.formats.clouds.units import DEGREE, METRE, LengthUnit
 from streameval.formats.poses.opening import trajectory_files
 from streameval.geometry.transforms import affine_matrix, translation
 from streameval.inputs.clouds.layouts import Layout, is_model_output
@@ -204,7 +204,7 @@ def _require_common_units(tiles: list[Cloud], role: str) -> None:
 def _georeference(cloud: Cloud, role: str, units: str | None) -> Georeference:
     """`units` are the user's, for a file that states none or an unknown one."""
 
-    def known(unit: Unit | None) -> Unit:
+    def known(unit: LengthUnit | None) -> LengthUnit:
         if unit is DEGREE:
             raise InputError(
                 cloud.name, "has x and y in degrees; project it to a metric frame first"
@@ -213,7 +213,7 @@ def _georeference(cloud: Cloud, role: str, units: str | None) -> Georeference:
             return unit
         if unit and not units:
             raise InputError(cloud.name, f"its unit is {unit.name}; give it with --{role}-units")
-        return Unit.named(units) if units else METRE
+        return LengthUnit.named(units) if units else METRE
 
     # A project's matrix takes a file out of the system that it states.
     pose = cloud.world_from_cloud

@@ -18,7 +18,7 @@ from streameval.inputs.frames.listing import Listing
 from streameval.inputs.frames.pairing import Pairing, pair_frames, says_nothing_of
 from streameval.inputs.items import name_list
 from streameval.inputs.maps.decoding import decoded
-from streameval.inputs.maps.sequences import SequenceInputs, Side
+from streameval.inputs.maps.sequences import MapSide, SequenceInputs
 from streameval.inputs.maps.settings import FrameSettings
 from streameval.inputs.options import PairBy
 
@@ -38,7 +38,7 @@ class FramePair(NamedTuple):
 class Maps:
     """The frames of one side, through all of its stacks."""
 
-    def __init__(self, side: Side, settings: FrameSettings, names: tuple[str, ...]) -> None:
+    def __init__(self, side: MapSide, settings: FrameSettings, names: tuple[str, ...]) -> None:
         self.name, self._paths = side.name, side.paths
         self.stacks = [
             open_stack(member, settings.truth_shape, names)

@@ -19,7 +19,7 @@ from streameval.geometry.resizing import resized_rows
 from streameval.inputs.items import first_match, is_folder, name_list
 from streameval.inputs.maps.pairing import PairedFrames
 from streameval.inputs.maps.reader import has_truth, true_rows
-from streameval.inputs.maps.sequences import SequenceInputs, Side
+from streameval.inputs.maps.sequences import MapSide, SequenceInputs
 from streameval.inputs.maps.settings import PointSettings
 from streameval.inputs.maps.views import View, own_cameras, unprojected, views_of
 from streameval.inputs.maps.windows import Window, aspect_of, shared_windows
@@ -49,7 +49,7 @@ class PairedViews:
     warnings: tuple[str, ...]
 
 
-def true_cameras(truth: Side, given: Any, settings: PointSettings) -> Any:
+def true_cameras(truth: MapSide, given: Any, settings: PointSettings) -> Any:
     """The user's, or the data set's, or those that are stored with the maps."""
     if given is not None:
         return given

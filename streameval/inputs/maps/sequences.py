@@ -35,7 +35,7 @@ from streameval.results import is_path, name_of
 
 
 @dataclass(frozen=True)
-class Side:
+class MapSide:
     """A prediction, its confidence or the truth: files or arrays, each of one map or more."""
 
     name: str
@@ -51,9 +51,9 @@ class Side:
 class SequenceInputs:
     """One sequence."""
 
-    predictions: list[Side]
-    confidences: list[Side]
-    truth: Side
+    predictions: list[MapSide]
+    confidences: list[MapSide]
+    truth: MapSide
 
     def files(self, settings: FrameSettings) -> list[str]:
         data = settings.preset()
@@ -113,7 +113,7 @@ def side_of(
     role: str,
     places: Sequence[str],
     choose: Callable[[Path], list[Path]] = depth_files,
-) -> Side:
+) -> MapSide:
     members: list[Any] = [source]
     name = name_of(source, role)
     if is_folder(source):
@@ -121,10 +121,10 @@ def side_of(
         name, members = str(folder), choose(folder)
     elif isinstance(source, list | tuple) and all(is_path(s) or np.ndim(s) >= 2 for s in source):
         members = list(source)
-    return Side(name, [os.fspath(m) if is_path(m) else m for m in members], source)
+    return MapSide(name, [os.fspath(m) if is_path(m) else m for m in members], source)
 
 
-def _prepared(source: Any, data: Preset, prediction: Side, whole: Side) -> Side | None:
+def _prepared(source: Any, data: Preset, prediction: MapSide, whole: MapSide) -> MapSide | None:
     """A prepared choice of the sequence's frames, if the prediction has just as many."""
     if not (data.prepared and is_folder(source) and Path(source, data.prepared).is_dir()):
         return None

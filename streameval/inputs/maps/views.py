@@ -21,7 +21,7 @@ from streameval.geometry.camera import Camera, pinhole
 from streameval.geometry.lenses import Lens
 from streameval.inputs.frames.pairing import pair_frames
 from streameval.inputs.maps.pairing import Maps
-from streameval.inputs.maps.sequences import Side
+from streameval.inputs.maps.sequences import MapSide
 from streameval.inputs.poses.pairing import listing_of
 from streameval.results import is_path, name_of
 
@@ -62,7 +62,7 @@ def unprojected(camera: Camera, depth: Array, first_row: int) -> Array:
     return camera.unproject(camera.pixel_centres(slice(first_row, first_row + len(depth))), depth)
 
 
-def own_cameras(side: Side) -> str | None:
+def own_cameras(side: MapSide) -> str | None:
     """Where a model has put its poses: in the archive of its maps, or in its folder."""
     first = next(iter(side.paths), "")
     is_archive = len(side.paths) == 1 and suffix(first) == ".npz"

@@ -20,7 +20,7 @@ _Corner = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)
-class Pixels:
+class PixelPairs:
     """Pairs of prediction and truth, in blocks of shape (2, n + 16)."""
 
     session: Session
@@ -53,7 +53,7 @@ class DepthFit:
     shift: float = 0.0
 
 
-def fit_pixels(pixels: Pixels, settings: DepthSettings) -> DepthFit:
+def fit_pixels(pixels: PixelPairs, settings: DepthSettings) -> DepthFit:
     if settings.align == "none" or not pixels.count:
         return DepthFit()
     if settings.align == "median":
@@ -66,7 +66,7 @@ def fit_pixels(pixels: Pixels, settings: DepthSettings) -> DepthFit:
     return line
 
 
-def _median_ratio(pixels: Pixels, lower: bool) -> DepthFit:
+def _median_ratio(pixels: PixelPairs, lower: bool) -> DepthFit:
     """Of two middle values, CUT3R takes the lower, and robustmvd their mean."""
     ranks = [(pixels.count - 1) // 2, (pixels.count - lower) // 2]
 
@@ -80,7 +80,7 @@ def _median_ratio(pixels: Pixels, lower: bool) -> DepthFit:
     return DepthFit(float(truth) / float(prediction)) if prediction else DepthFit()
 
 
-def _robust_scale(pixels: Pixels, steps: float) -> DepthFit:
+def _robust_scale(pixels: PixelPairs, steps: float) -> DepthFit:
     """CUT3R's `scale`: ten rounds of reweighting, from the ratio of the means."""
     prediction_sum, truth_sum, *_ = pixels.totals(kernels.moments, False, 0.0)
     mean = float(np.float32(prediction_sum / pixels.count))
@@ -91,7 +91,7 @@ def _robust_scale(pixels: Pixels, steps: float) -> DepthFit:
     return DepthFit(max(scale, 1e-3))
 
 
-def _least_squares(pixels: Pixels, inverse: bool) -> tuple[DepthFit, float, float]:
+def _least_squares(pixels: PixelPairs, inverse: bool) -> tuple[DepthFit, float, float]:
     """The fit, and the prediction's mean and mean absolute deviation."""
     count = pixels.count
     centre = pixels.totals(kernels.moments, inverse, 0.0)[0] / count
@@ -106,7 +106,7 @@ def _least_squares(pixels: Pixels, inverse: bool) -> tuple[DepthFit, float, floa
     return DepthFit(scale, shift), centre, deviation / count
 
 
-def _least_absolute(pixels: Pixels, start: DepthFit, centre: float, spread: float) -> DepthFit:
+def _least_absolute(pixels: PixelPairs, start: DepthFit, centre: float, spread: float) -> DepthFit:
     """The true L1 optimum, by cutting planes: each slope rules out half of what is left.
 
     A candidate (u, v) changes the start by `u · (x - centre) / spread + v`.

@@ -16,7 +16,7 @@ from streameval.inputs.maps.reader import FrameReader, depth_range, has_truth, i
 from streameval.inputs.maps.rivals import RivalCheck
 from streameval.pictures.previews import error_map, thumbnail_step
 from streameval.protocols.depth import kernels
-from streameval.protocols.depth.fits import DepthFit, Pixels, fit_pixels
+from streameval.protocols.depth.fits import DepthFit, PixelPairs, fit_pixels
 from streameval.protocols.depth.settings import DepthSettings
 from streameval.results import Preview
 
@@ -72,11 +72,11 @@ class SequenceScorer:
             frames = session.each(partial(self._pixels, spool), self._numbers, 0.6)
         with session.phase("fitting"):
             blocks = [block for pixels, _ in frames for block in pixels.blocks]
-            fit = fit_pixels(Pixels(session, spool, blocks), self._settings)
+            fit = fit_pixels(PixelPairs(session, spool, blocks), self._settings)
         with session.phase("scoring"):
             return session.each(lambda frame: self._errors(*frame, fit), frames, 0.4)
 
-    def _pixels(self, spool: Spool, number: int) -> tuple[Pixels, Counts]:
+    def _pixels(self, spool: Spool, number: int) -> tuple[PixelPairs, Counts]:
         settings = self._settings
         reader = FrameReader(self._pairs[number], settings)
         rules = *depth_range(settings), inverts(settings), settings.sparse
@@ -94,7 +94,7 @@ class SequenceScorer:
         blocks, counts = zip(*self._session.each(pair_up, reader.bands), strict=True)
         known, predicted, scored = map(sum, zip(*counts, strict=True))
         total = Counts(known + reader.truth_outside(), predicted, scored)
-        return Pixels(self._session, spool, list(blocks)), total
+        return PixelPairs(self._session, spool, list(blocks)), total
 
     def _aligned(self, values: Array, fit: DepthFit) -> Array:
         settings = self._settings
@@ -107,7 +107,7 @@ class SequenceScorer:
             kernels.align(values, clipped, settings.fits_inverse_depth(), depths)
         return depths
 
-    def _errors(self, pixels: Pixels, counts: Counts, fit: DepthFit) -> FrameSums:
+    def _errors(self, pixels: PixelPairs, counts: Counts, fit: DepthFit) -> FrameSums:
         def visit(prediction: Array, truth: Array, count: int) -> Array:
             sums, ratios = np.zeros((len(ERRORS), LANES)), np.empty_like(prediction)
             kernels.errors(self._aligned(prediction, fit), truth, count, ratios, sums)

@@ -39,7 +39,7 @@ _USUAL_DISCARDED = 0.25  # of the truth; more is worth a warning
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scan(Prepared):
+class ObservedTruth(Prepared):
     """A truth that knows where it was observed. Its methods deal in metres."""
 
     observed: dtu_scans.Observed

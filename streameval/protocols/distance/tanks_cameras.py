@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.datasets.tanks_and_temples import CAMERAS_ENDING, Scene, find_scene
+from streameval.datasets.tanks_and_temples import CAMERAS_ENDING, SceneFiles, find_scene
 from streameval.errors import InputError
 from streameval.formats.files import read_text
 from streameval.formats.poses.log import RECORD_NUMBERS
@@ -67,17 +67,17 @@ def _fit(
     return fit.target_from_source, step
 
 
-def _scene_of(cameras: str, truth: OpenedSide) -> Scene | None:
+def _scene_of(cameras: str, truth: OpenedSide) -> SceneFiles | None:
     """The scene whose own log this is. Any other true cameras stand in the truth's frame."""
     if cameras == truth.layout.cameras:
         return find_scene(truth.layout.cloud)
     if cameras.lower().endswith(CAMERAS_ENDING.lower()):
-        return Scene(Path(cameras[: -len(CAMERAS_ENDING)] + ".ply"))
+        return SceneFiles(Path(cameras[: -len(CAMERAS_ENDING)] + ".ply"))
     return None
 
 
 def _paired_centres(
-    own: Trajectory, reference: Trajectory, scene: Scene
+    own: Trajectory, reference: Trajectory, scene: SceneFiles
 ) -> tuple[Array, Array, str]:
     """Images without a pose on either side are left out."""
     images = len(read_numbers(reference.name)) // RECORD_NUMBERS  # also those without a pose

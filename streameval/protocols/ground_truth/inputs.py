@@ -16,7 +16,7 @@ from streameval.inputs.clouds.scans import check_stations
 from streameval.inputs.clouds.settings import CloudSettings
 from streameval.protocols.ground_truth.registration import Photographs
 from streameval.protocols.ground_truth.settings import GroundTruthSettings
-from streameval.protocols.ground_truth.stereo import StereoPair
+from streameval.protocols.ground_truth.stereo import RectifiedPair
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Inputs:
     photographs: Photographs
     surfaces: list[Surface]
     masks: MaskFiles
-    pair: StereoPair | None
+    pair: RectifiedPair | None
     files: list[str]
 
     @property
@@ -47,7 +47,7 @@ def open_inputs(scans: Any, cameras: FilePath, settings: GroundTruthSettings) ->
     meshes = [path for path in (settings.occlusion_mesh, settings.occlusion_splats) if path]
     surfaces = [it for path in meshes for it in _surfaces(path, opened, settings)]
     names = settings.stereo
-    pair = StereoPair.named(names, photographs.cameras, cameras) if names else None
+    pair = RectifiedPair.named(names, photographs.cameras, cameras) if names else None
     files = [*input_files(None, layout, reading), *settings.files(), *trajectory_files(cameras)]
     files += [*map(str, masks.files.values()), *(it for path in meshes for it in cloud_files(path))]
     return Inputs(opened, reading, photographs, surfaces, masks, pair, files)

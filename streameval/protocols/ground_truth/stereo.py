@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.aliases import Array, FilePath
 from streameval.datasets.eth3d import OCCLUDED, VISIBLE
-from streameval.engine.visibility.bands import Band
+from streameval.engine.visibility.bands import ImageBand
 from streameval.errors import InputError, suggestion
 from streameval.formats.png import png_bytes
 from streameval.geometry.camera import Camera
@@ -16,11 +16,11 @@ from streameval.inputs.frames.listing import plain_name
 from streameval.settings import as_number
 
 _MOST_PIXELS_OFF = 0.1
-Bands = Iterable[tuple[Band, Array]]
+Bands = Iterable[tuple[ImageBand, Array]]
 
 
 @dataclass(frozen=True)
-class StereoPair:
+class RectifiedPair:
     number: int  # of the left camera
     left: Camera
     right: Camera
@@ -28,7 +28,7 @@ class StereoPair:
     @classmethod
     def named(
         cls, names: Sequence[str | float], cameras: Sequence[Camera], source: FilePath
-    ) -> "StereoPair":
+    ) -> "RectifiedPair":
         left, right = (_number_of(name, cameras, source) for name in names)
         pair = cls(left, cameras[left], cameras[right])
         if fault := pair._fault():

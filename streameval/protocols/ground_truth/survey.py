@@ -7,7 +7,7 @@ from pathlib import Path
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.spooled_rows import SpooledRows
-from streameval.engine.visibility.points import Points
+from streameval.engine.visibility.points import ViewedPoints
 from streameval.engine.visibility.sightings import Occluder, Sightings
 from streameval.engine.visibility.splats import SplatOccluder
 from streameval.engine.visibility.surfaces import MeshOccluder
@@ -50,7 +50,7 @@ class Survey:
         self._sources = [scan.source for scan in as_scans(side, ZERO, _VOXEL_SIZE)]
         self._poses = [split_pose(part, ZERO)[1] for part in inputs.scans.parts]
         with session.phase("indexing"):
-            self._points = Points(session, self._sources, self._poses)
+            self._points = ViewedPoints(session, self._sources, self._poses)
             self.warnings = list(self._doubts(is_placed_by_user=settings.transform is not None))
             self._occluder: Occluder = SplatOccluder(self._points)
             if inputs.surfaces:

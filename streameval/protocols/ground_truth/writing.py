@@ -10,7 +10,7 @@ from streameval.aliases import Array
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import Source, spans
 from streameval.engine.storage.spooled_rows import SpooledRows
-from streameval.engine.visibility.bands import Band
+from streameval.engine.visibility.bands import ImageBand
 from streameval.formats.clouds.ply_writer import PlyWriter, vertex_rows, vertex_type
 from streameval.geometry.camera import Camera
 
@@ -43,7 +43,7 @@ def project_bytes(poses: dict[str, Array]) -> bytes:
     return b"<!DOCTYPE MeshLabDocument>\n" + ElementTree.tostring(project) + b"\n"
 
 
-def write_depth(path: Path, camera: Camera, bands: Iterable[tuple[Band, Array]]) -> None:
+def write_depth(path: Path, camera: Camera, bands: Iterable[tuple[ImageBand, Array]]) -> None:
     header = {"descr": "<f4", "fortran_order": False, "shape": (camera.height, camera.width)}
     with open(path, "wb") as file:
         np.lib.format.write_array_header_1_0(file, header)

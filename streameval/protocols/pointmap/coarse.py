@@ -11,13 +11,13 @@ from streameval.errors import InputError
 from streameval.geometry.transforms import fit_to_moments, lengths, scale_of, translation
 from streameval.inputs.clouds.records import Step
 from streameval.inputs.maps.point_pairs import pose_in_metres
-from streameval.protocols.pointmap.pixels import Pixels
+from streameval.protocols.pointmap.pixels import PixelClouds
 from streameval.protocols.pointmap.settings import PointmapSettings
 
 _COLLAPSED = "has one and the same point at most pixels, so it cannot be aligned"
 
 
-def by_pixel_pairs(pixels: Pixels, settings: PointmapSettings) -> tuple[Array, Step, float]:
+def by_pixel_pairs(pixels: PixelClouds, settings: PointmapSettings) -> tuple[Array, Step, float]:
     """Pi3's: Umeyama's similarity. Also gives its residual as a share of the truth's radius."""
     count = sum(piece.prediction.shape[0] for piece in pixels.pieces)
 
@@ -48,7 +48,7 @@ def by_pixel_pairs(pixels: Pixels, settings: PointmapSettings) -> tuple[Array, S
     return matrix, step, residual / np.sqrt(true_spread) if true_spread else 0.0
 
 
-def _float32_total(pixels: Pixels) -> Array:
+def _float32_total(pixels: PixelClouds) -> Array:
     """Pi3 adds the predicted points one by one in float32: five million end a centimetre off."""
     total = np.zeros(3, np.float32)
     for piece in pixels.pieces:
@@ -57,7 +57,7 @@ def _float32_total(pixels: Pixels) -> Array:
     return total.astype(np.float64)
 
 
-def by_medians(pixels: Pixels, settings: PointmapSettings) -> tuple[Array, Step]:
+def by_medians(pixels: PixelClouds, settings: PointmapSettings) -> tuple[Array, Step]:
     """CUT3R's: in the first camera's frame, match the median z and the median radius."""
     prediction, truth = next(iter(pixels.views.pairs.values()))
     if truth.world_from_camera is None:
@@ -76,7 +76,7 @@ def by_medians(pixels: Pixels, settings: PointmapSettings) -> tuple[Array, Step]
     return world_from_first @ change @ first_from_model, Step(method="medians")
 
 
-def _middle(pixels: Pixels, side: int, first_from_stored: Array) -> tuple[float, float]:
+def _middle(pixels: PixelClouds, side: int, first_from_stored: Array) -> tuple[float, float]:
     """The median z, and the median distance from the point of all three medians."""
     count = sum(piece.prediction.shape[0] for piece in pixels.pieces)
 

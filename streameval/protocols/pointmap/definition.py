@@ -19,7 +19,7 @@ from streameval.protocols.distance.settings import DistanceSettings
 from streameval.protocols.distance.steps import Points, Prepared, Steps
 from streameval.protocols.pointmap.coarse import by_medians, by_pixel_pairs
 from streameval.protocols.pointmap.measure import Measured, measured
-from streameval.protocols.pointmap.pixels import Pixels, read_pixels
+from streameval.protocols.pointmap.pixels import PixelClouds, read_pixels
 from streameval.protocols.pointmap.settings import PointmapSettings
 
 _CUT3R_CENTRE = 224  # pixels
@@ -28,8 +28,8 @@ _BAD_FIT = 0.1  # of the truth's radius
 _MOST_TURN = 20  # degrees
 
 
-class Outcome(NamedTuple):
-    pixels: Pixels
+class AlignedPixels(NamedTuple):
+    pixels: PixelClouds
     alignment: Alignment
     warnings: tuple[str, ...]
     measured: Measured
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 def score_scene(
     session: Session, views: PairedViews, settings: PointmapSettings, preview: bool
-) -> Outcome:
+) -> AlignedPixels:
     with ExitStack() as stack:
         storages = [stack.enter_context(session.storage(shares.EQUAL_SIDE)) for _ in range(2)]
         own, true = (Steps(session, storage, DistanceSettings()) for storage in storages)
@@ -51,10 +51,12 @@ def score_scene(
         if settings.icp_distance:
             alignment = _refined(own, points, alignment, truth, settings)
         prediction = own.index(_aligned(own, points, alignment))
-        return Outcome(pixels, alignment, warnings, measured(session, prediction, truth, preview))
+        return AlignedPixels(
+            pixels, alignment, warnings, measured(session, prediction, truth, preview)
+        )
 
 
-def _coarse(pixels: Pixels, settings: PointmapSettings) -> tuple[Alignment, tuple[str, ...]]:
+def _coarse(pixels: PixelClouds, settings: PointmapSettings) -> tuple[Alignment, tuple[str, ...]]:
     with pixels.session.phase("aligning"):
         fitted, step, misfit = by_pixel_pairs(pixels, settings)
         warnings = unplaced_warnings(pixels.views) if misfit > _BAD_FIT else ()

@@ -19,7 +19,7 @@ from streameval.inputs.maps.point_pairs import PairedViews, PointBand, PointRead
 from streameval.inputs.maps.settings import PointSettings
 
 
-class Piece(NamedTuple):
+class PixelRun(NamedTuple):
     """Some pixels with truth. The first `prediction.shape[0]` of them have a prediction too."""
 
     prediction: Block
@@ -28,18 +28,18 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pixels:
+class PixelClouds:
     session: Session
     views: PairedViews
     spools: tuple[Spool, Spool]  # the prediction's and the truth's
-    pieces: list[Piece]
+    pieces: list[PixelRun]
     coverage: float
     shape: Shape  # of the first frame's grid
 
     def each_pair(self, visit: Callable[[Array, Array], Array | None]) -> list[Array | None]:
         """Visit the (n, 3) predicted and true points of the pixels that have both, in pieces."""
 
-        def of(piece: Piece) -> Array | None:
+        def of(piece: PixelRun) -> Array | None:
             predicted = self.spools[0].view(piece.prediction)
             return visit(predicted, self.spools[1].view(piece.truth)[: len(predicted)])
 
@@ -63,7 +63,7 @@ class _KeptCloud(Cloud):
 
 
 class _Frame(NamedTuple):
-    pieces: list[Piece]
+    pieces: list[PixelRun]
     known: float  # the pixels with truth, and those that a crop hides, at the grid's size
     shape: Shape
 
@@ -74,7 +74,7 @@ def read_pixels(
     views: PairedViews,
     settings: PointSettings,
     centre: int | None,
-) -> Pixels:
+) -> PixelClouds:
     """With `centre`, only a square of that side in the middle of each frame is scored."""
 
     def read(number: int) -> _Frame:
@@ -95,19 +95,21 @@ def read_pixels(
         raise InputError(views.frames.prediction.name, "has no finite point where there is truth")
     predicted = sum(piece.prediction.shape[0] for piece in pieces)
     coverage = predicted / sum(frame.known for frame in frames)
-    return Pixels(session, views, spools, pieces, coverage, frames[0].shape)
+    return PixelClouds(session, views, spools, pieces, coverage, frames[0].shape)
 
 
 def _kept(
     spools: tuple[Spool, Spool], band: PointBand, shape: Shape, centre: int | None
-) -> list[Piece]:
+) -> list[PixelRun]:
     prediction, truth = band.prediction.reshape(-1, 3), band.truth.reshape(-1, 3)
     known, predicted = are_finite(truth), are_finite(prediction)
 
-    def piece(chosen: Array, is_scored: bool) -> Piece:
+    def piece(chosen: Array, is_scored: bool) -> PixelRun:
         both, alone = np.flatnonzero(chosen & predicted), np.flatnonzero(chosen & ~predicted)
         true = truth.take(np.r_[both, alone], axis=0)
-        return Piece(spools[0].append(prediction.take(both, 0)), spools[1].append(true), is_scored)
+        return PixelRun(
+            spools[0].append(prediction.take(both, 0)), spools[1].append(true), is_scored
+        )
 
     if centre is None:
         return [piece(known, True)]
