@@ -70,14 +70,14 @@ class Dtu(Recipe):
         observed = dtu.observed_part(truth)
         points = dtu.place_scan(steps, truth)  # which is thinned already
         points = steps.crop(points)
-        return dtu.Scan(**vars(steps.index(points)), observed=observed)
+        return dtu.ObservedTruth(**vars(steps.index(points)), observed=observed)
 
     def prepare_reconstruction(
         self, steps: Steps, reconstruction: OpenedSide, truth: Prepared
     ) -> Prepared:
         from streameval.protocols.distance import dtu_steps as dtu
 
-        assert isinstance(truth, dtu.Scan)
+        assert isinstance(truth, dtu.ObservedTruth)
         side = dtu.place(steps, reconstruction, truth)
         side, points_mm = dtu.cull_and_sample(steps, side, SPACING_MM)
         points = dtu.thin(steps, side, points_mm, SPACING_MM)
@@ -88,7 +88,7 @@ class Dtu(Recipe):
     def measure(self, measure: Measure, reconstruction: Prepared, truth: Prepared) -> BothWays:
         from streameval.protocols.distance import dtu_steps as dtu
 
-        assert isinstance(truth, dtu.Scan)
+        assert isinstance(truth, dtu.ObservedTruth)
         accuracy = measure(reconstruction, truth, asks=truth.in_mask, discard_from=DISCARD_FROM)
         completeness = measure(
             truth, reconstruction, asks=truth.above_table, discard_from=DISCARD_FROM
