@@ -30,10 +30,11 @@ from streameval.engine.search.leaves import (
     enclosing,
     grown,
     padded,
+    vector_start,
 )
 from streameval.engine.search.ordering import starts_from_counts
 
-_CELL_WIDTH, _CELL_HEIGHT = 0.5, 2.0  # in spacings of the beams
+_CELL_WIDTH, _CELL_HEIGHT = 1.0, 3.0  # in spacings of the beams
 _PROBE_STEP = 251  # fewer copies of a beam than this may go unnoticed
 _END, _DIRECTION, _RANGE = 0, 3, 6  # the first row of each in `BeamIndex.beams`
 
@@ -113,7 +114,10 @@ def _usual_step(points: Array) -> Array:
 
 
 def _grid(box: Box, count: int, step: Array) -> tuple[GridSide, GridSide]:
-    """Columns and rows, along the two longest sides of the directions' box."""
+    """Columns and rows, along the two longest sides of the directions' box.
+
+    Rows follow the scanner's `step`, so that sorting writes neighbouring places in turn.
+    """
     sides = [max(float(box[axis + 3]) - float(box[axis]), 1e-9) for axis in range(3)]
     across, down, _ = sorted(range(3), key=lambda axis: -sides[axis])
     if step[down] > step[across]:
@@ -180,19 +184,13 @@ def _without_repeats(ends: Array) -> Array:
     return ends if len(ends) >= LANES else np.resize(ends, (LANES, 3))
 
 
-@inlined
-def _vector_start(first: int, count: int) -> int:
-    """The last vector overlaps the one before."""
-    return min(first, count - LANES)
-
-
 @kernel
 def _measure(points: Array) -> tuple[Box, float, float]:
     """The box of the directions, the shortest range and the longest."""
     (x, y, z), longest = direction_and_range(load_points(points, 0))
     box, shortest, count = (x, y, z, x, y, z), longest, len(points) // 3
     for first in range(LANES, count, LANES):
-        start = _vector_start(first, count)
+        start = vector_start(first, count)
         (x, y, z), length = direction_and_range(load_points(points, 3 * start))
         box, longest = grown(box, x, y, z), maximum(longest, length)
         shortest = minimum(shortest, length)
@@ -204,7 +202,7 @@ def _sort(points: Array, cells: Array, index: BeamIndex) -> None:
     """Fill in the ends and the starts, by a counting sort. `cells` is room for each one's cell."""
     beams, places = index.beams, index.starts[1:]
     for first in range(0, len(cells), LANES):
-        start = _vector_start(first, len(cells))
+        start = vector_start(first, len(cells))
         direction, _ = direction_and_range(load_points(points, 3 * start))
         row, column = cell_along(index.rows, direction, 0), cell_along(index.columns, direction, 0)
         store(cells, start, row * index.columns.cells + column)

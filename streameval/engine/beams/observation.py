@@ -35,10 +35,13 @@ class BeamStates:
         self._spool = session.spool(forest.count + 128 * len(forest), shares.STATES)
         unobserved = (np.full(padded(t.count), 2 * len(tolerances), np.uint8) for t in forest.tiles)
         self._blocks = [self._spool.append(states) for states in unobserved]
+        in_memory = (n for n, block in enumerate(self._blocks) if not block.is_spilled)
+        self._held = {number: self._spool.view(self._blocks[number]) for number in in_memory}
         self._locks = [threading.Lock() for _ in forest.tiles]
 
     def of(self, number: int) -> Array:
-        return self._spool.view(self._blocks[number])
+        held = self._held.get(number)
+        return self._spool.view(self._blocks[number]) if held is None else held
 
     def observe(self, sectors: Sequence[Sector]) -> None:
         session, beams = self._session, sum(sector.count for sector in sectors)
@@ -61,6 +64,7 @@ class BeamStates:
                 self._finish(
                     partial(observe_tree, tree, scanner, index, limits, states, lists, work)
                 )
+            stop_if_cancelled()
         self._observe_overflowing(scanner, index, lists)
 
     def _observe_overflowing(self, scanner: Scanner, index: BeamIndex, lists: Array) -> None:
@@ -69,6 +73,7 @@ class BeamStates:
         if numbers:
             fan, limits = Fan.build(index), self._squared_tolerances
             for number in numbers:
+                stop_if_cancelled()
                 with self._locks[number]:
                     tree, states = self._forest.tree(number), self.of(number)
                     self._finish(
@@ -77,7 +82,6 @@ class BeamStates:
 
     def _finish(self, resume: Callable[[int], int]) -> None:
         """Call a kernel until it has no more to go on with."""
-        stop_if_cancelled()
         first = 0
         while first := resume(first):
             stop_if_cancelled()

@@ -3,19 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.beams.index import BeamIndex, directions
+from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.session import Session
 from streameval.engine.storage.arena import Storage
-from streameval.engine.storage.sources import Source, row_count
+from streameval.engine.storage.sources import Source, row_count, spans
 from streameval.engine.storage.spool import Block, Spool
 from streameval.engine.storage.tiles import Tile, TileStore
 
 # A small scan is cut up too, because a wide sector is bent and rules little out.
 _SECTORS, _LEAST = 24, 4096
+_TILES = 2  # a sector's size at most: a beam takes less of a thread's memory than a tile's point
+_FEW_RUNS, _SCANS_EACH = 4, 4
 _KEPT_BYTES = 17  # per beam: its end, and a share of the grid
 
 
@@ -44,15 +48,27 @@ class Sector:
 def pass_sectors(
     session: Session, scans: Sequence[Scan], visit: Callable[[list[Sector]], None]
 ) -> None:
-    """Visit the sectors of one scan after another. They last only for that visit."""
+    """Visit the sectors of some scans at a time. They last only for that visit."""
+
+    def cut(scan: Scan) -> list[Sector]:
+        size = min(_TILES * session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
+        store = TileStore(session, [scan.source], size, directions, spool)
+        pose = scan.scan_from_world
+        return [Sector(pose, tile.count, partial(_built, store, tile)) for tile in store.tiles]
+
     with session.scope():
         spool = session.spool()
-        for scan in scans:
+        for batch in _batches(scans, session.plan):
             spool.clear()
-            size = min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
-            store = TileStore(session, [scan.source], size, directions, spool)
-            pose = scan.scan_from_world
-            visit([Sector(pose, tile.count, partial(_built, store, tile)) for tile in store.tiles])
+            visit(list(chain.from_iterable(session.each(cut, batch))))
+
+
+def _batches(scans: Sequence[Scan], plan: Plan) -> list[list[Scan]]:
+    """All threads share the cutting of a large scan. Small ones are cut side by side."""
+    few = _FEW_RUNS * plan.run_points
+    small = [scan for scan in scans if scan.source.count <= few]
+    batches = [small[first:stop] for first, stop in spans(len(small), _SCANS_EACH * plan.threads)]
+    return batches + [[scan] for scan in scans if scan.source.count > few]
 
 
 def kept_sectors(session: Session, storage: Storage, scans: Sequence[Scan]) -> list[Sector]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.compiled.jit import kernel
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.tree import Tree, data_length
 from streameval.engine.storage.arena import Storage
@@ -54,11 +55,17 @@ class Forest:
             self._planted = session.each(plant, store.tiles, work=total)
         self.tiling, self.tiles, self.count = store.tiling, store.tiles, store.count
         self.boxes = np.array([planted.box for planted in self._planted], self.dtype).reshape(-1, 6)
+        in_memory = (n for n, planted in enumerate(self._planted) if not planted.tree.is_spilled)
+        self._held = {number: self._viewed(number) for number in in_memory}
 
     def __len__(self) -> int:
         return len(self.tiles)
 
     def tree(self, number: int) -> Tree:
+        self._spool.require_open()
+        return self._held.get(number) or self._viewed(number)
+
+    def _viewed(self, number: int) -> Tree:
         return Tree.over(self.tiles[number].count, self._spool.view(self._planted[number].tree))
 
     def discs(self, number: int) -> Array:
@@ -74,13 +81,12 @@ class Forest:
     def planted(self, number: int) -> tuple[Tree, Array]:
         return self.tree(number), self.order(number)
 
-    def nearest_first(self, box: Array) -> tuple[list[int], list[float]]:
-        """Tile numbers by their squared gaps to `box`, and those gaps, rounded as kernels do."""
-        with np.errstate(over="ignore"):
-            apart = np.maximum(self.boxes[:, :3] - box[3:], box[:3] - self.boxes[:, 3:])
-            x, y, z = np.square(np.maximum(apart, 0)).T
-            gaps = x + y + z
-            order = np.lexsort([apart.max(axis=1), gaps])
+    def nearest_first(self, box: Array, reach: float = np.inf) -> tuple[list[int], list[float]]:
+        """Tile numbers by their squared gaps to `box`, up to `reach`; and those gaps."""
+        gaps, apart = np.empty((2, len(self)), np.result_type(self.boxes, box))
+        _measure_gaps(self.boxes, box.astype(gaps.dtype), gaps, apart)
+        near = np.flatnonzero(gaps <= reach)
+        order = near[np.lexsort([apart[near], gaps[near]])]
         return order.tolist(), gaps[order].tolist()
 
 
@@ -93,3 +99,17 @@ class PassingTrees:
 
     def planted(self, number: int) -> tuple[Tree, Array]:
         return Tree.build(self._store.rows(self.tiles[number]))
+
+
+@kernel
+def _measure_gaps(boxes: Array, box: Array, gaps: Array, apart: Array) -> None:
+    """Gaps are rounded as in searches. `apart` is along one axis, and negative for an overlap."""
+    zero = gaps.dtype.type(0)
+    for number in range(len(boxes)):
+        other = boxes[number]
+        x = max(other[0] - box[3], box[0] - other[3])
+        y = max(other[1] - box[4], box[1] - other[4])
+        z = max(other[2] - box[5], box[2] - other[5])
+        apart[number] = max(x, y, z)
+        x, y, z = max(x, zero), max(y, zero), max(z, zero)
+        gaps[number] = x * x + y * y + z * z

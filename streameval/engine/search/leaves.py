@@ -64,10 +64,6 @@ def enclosing(box: Box) -> Box:
 
 
 @inlined
-def bounds(points: Array, leaves: int) -> Box:
-    x, y, z = leaf_points(points, 0)
-    box = x, y, z, x, y, z
-    for leaf in range(1, leaves):
-        x, y, z = leaf_points(points, leaf)
-        box = grown(box, x, y, z)
-    return enclosing(box)
+def vector_start(first: int, count: int) -> int:
+    """For going through sixteen rows or more without padding: the last vector overlaps."""
+    return min(first, count - LANES)

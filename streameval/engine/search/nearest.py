@@ -95,7 +95,8 @@ def _sweep(
     queries: Tree, forest: Forest, with_discs: bool, limits: Array, bounds: Array, reaches: Array
 ) -> bool:
     """Search all tiles that matter. An exact search by boxes gives up if it proves to be long."""
-    tiles, reach = forest.nearest_first(queries.box), reaches.max()
+    reach = reaches.max()
+    tiles = forest.nearest_first(queries.box, reach)
     # Points first meet the tile that they lie in or over: that shortens the other searches.
     for facing in (True, False):
         for number, gap in zip(*tiles, strict=True):

@@ -4,8 +4,9 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
-from streameval.compiled.lanes import LANES, Lanes, convert, store, where
-from streameval.engine.search.leaves import bounds, leaf_count, leaf_points, pack, padded
+from streameval.compiled.lanes import LANES, Lanes, convert, load_points, store, where
+from streameval.engine.search.leaves import Box, enclosing, grown, vector_start
+from streameval.engine.storage.placing import cast
 
 _MOST_LEVELS = 8
 _DIGIT_BITS = 3 * _MOST_LEVELS // 2
@@ -14,37 +15,40 @@ MOST_ROWS = 1 << _ROW_BITS  # while they are sorted, a row and a digit share 32 
 _CROWDED = 32  # a cell with more points is ordered again, on a grid of its own
 
 
-def hilbert_order(rows: Array, points: Array) -> Array:
-    """The order of up to `MOST_ROWS`. `points` has room for their leaves, and is overwritten."""
-    order = np.arange(len(rows), dtype=np.uint32)
-    work = np.empty((3, padded(len(rows))), np.uint32)
+def hilbert_order(rows: Array, room: Array) -> Array:
+    """The order of up to `MOST_ROWS`. `room` holds three numbers for each, and is overwritten."""
+    if len(rows) <= LANES:
+        return np.arange(len(rows), dtype=np.uint32)
+    order, work = np.empty(len(rows), np.uint32), np.empty((3, len(rows)), np.uint32)
     counts = np.empty((2, 1 << _DIGIT_BITS), np.uint32)
-    _order(rows, order, points, work, counts, np.empty((len(rows) // _CROWDED + 2, 2), np.int64))
+    stack = np.empty((len(rows) // _CROWDED + 2, 2), np.int64)
+    _order(cast(rows[:, :3], rows.dtype).reshape(-1), order, room, work, counts, stack)
     return order
 
 
 @kernel
 def _order(
-    rows: Array, order: Array, points: Array, work: Array, counts: Array, stack: Array
+    points: Array, order: Array, room: Array, work: Array, counts: Array, stack: Array
 ) -> None:
+    """First the whole, and then each crowd that it leaves. `points` is flat."""
+    for row in range(len(order)):
+        order[row] = row
     stack[0, 0], stack[0, 1] = 0, len(order)
     waiting = 1
     while waiting:
         waiting -= 1
         first = stack[waiting, 0]
         part = order[first : stack[waiting, 1]]
-        codes, spare, ranks = work[0], work[1], work[2][: len(part)]
+        codes, spare, is_whole = work[0][: len(part)], work[1], len(part) == len(order)
         levels = 2
         while levels < _MOST_LEVELS and 4**levels < len(part):  # surfaces fill 4^levels cells
             levels += 1
-        pack(rows, part, points)
-        if not _encode(points, leaf_count(len(part)), levels, codes):
+        if not _encode(points if is_whole else _gathered(points, part, room), levels, codes):
             continue
+        ranks = part if is_whole else work[2][: len(part)]
         _radix_sort(codes, (3 * levels + 1) // 2, counts, spare, ranks)
-        for slot in range(len(part)):
-            spare[slot] = part[ranks[slot]]
-        for slot in range(len(part)):
-            part[slot] = spare[slot]
+        if not is_whole:
+            _permute(part, ranks, spare)
         start, stop = _next_crowd(codes, ranks, 0)
         while start < stop:
             stack[waiting, 0], stack[waiting, 1] = first + start, first + stop
@@ -53,22 +57,49 @@ def _order(
 
 
 @inlined
-def _encode(points: Array, leaves: int, levels: int, codes: Array) -> bool:
+def _gathered(points: Array, rows: Array, room: Array) -> Array:
+    for slot in range(len(rows)):
+        for axis in range(3):
+            room[np.uint64(3 * slot + axis)] = points[np.uint64(3 * rows[slot] + axis)]
+    return room
+
+
+@inlined
+def _permute(part: Array, ranks: Array, spare: Array) -> None:
+    for slot in range(len(part)):
+        spare[slot] = part[ranks[slot]]
+    for slot in range(len(part)):
+        part[slot] = spare[slot]
+
+
+@inlined
+def _encode(points: Array, levels: int, codes: Array) -> bool:
     """Each point's place on the curve through their bounding cube; False if they coincide."""
-    left, front, bottom, right, back, top = bounds(points, leaves)
+    left, front, bottom, right, back, top = _bounds(points, len(codes))
     half = np.float32(0.5)  # a whole side could overflow
     left, front, bottom = left * half, front * half, bottom * half
     side = max(right * half - left, back * half - front, top * half - bottom)
     if not side > 0:
         return False
     cells = (1 << levels) - 0.5
-    for leaf in range(leaves):
-        x, y, z = leaf_points(points, leaf)
+    for first in range(0, len(codes), LANES):
+        start = vector_start(first, len(codes))
+        x, y, z = load_points(points, 3 * start)
         i = convert((x * half - left) / side * cells, np.uint32)
         j = convert((y * half - front) / side * cells, np.uint32)
         k = convert((z * half - bottom) / side * cells, np.uint32)
-        store(codes, leaf * LANES, _hilbert(i, j, k, levels))
+        store(codes, start, _hilbert(i, j, k, levels))
     return True
+
+
+@inlined
+def _bounds(points: Array, count: int) -> Box:
+    x, y, z = load_points(points, 0)
+    box = x, y, z, x, y, z
+    for first in range(LANES, count, LANES):
+        x, y, z = load_points(points, 3 * vector_start(first, count))
+        box = grown(box, x, y, z)
+    return enclosing(box)
 
 
 @inlined

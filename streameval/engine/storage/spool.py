@@ -84,7 +84,7 @@ class Spool:
 
     def view(self, block: Block) -> Array:
         """The block, writable. Drop it soon: a spilled one holds memory for as long as it lives."""
-        self._require_open()
+        self.require_open()
         file, place = divmod(block.address, 1 << _PLACE_BITS)
         if not file:
             return np.ndarray(block.shape, block.dtype, self._memory, place)
@@ -94,7 +94,7 @@ class Spool:
 
     def transfer(self, addresses: Array, sizes: Array, array: Array, write: bool = False) -> None:
         """Fill `array` from pieces of the spool, end to end; or with `write`, the reverse."""
-        self._require_open()
+        self.require_open()
         data, request = array.reshape(-1).view(np.uint8), np.empty(REQUEST_WORDS, np.int64)
         if not _transfer(self._memory, self._handles, addresses, sizes, data, write, request):
             raise self._failure("an input or output error")
@@ -110,13 +110,13 @@ class Spool:
         self._memory, self._is_closed = np.empty(0, np.uint8), True
         self._files.close()
 
-    def _require_open(self) -> None:
+    def require_open(self) -> None:
         """Its memory and its files' numbers may be another's by now."""
         if self._is_closed:
             raise RuntimeError("the spool is closed")
 
     def _reserve(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Block:
-        self._require_open()
+        self.require_open()
         size = -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT
         with self._lock:
             file = 0 if self._ends[0] + size <= len(self._memory) else self._own_file()

@@ -16,12 +16,11 @@ from streameval.engine.storage.sources import surveyed
 from streameval.engine.storage.spooled_rows import SpooledRows
 from streameval.engine.storage.tiles import Tile, TileStore, Tiling
 from streameval.engine.voxels import kernels
+from streameval.engine.voxels.grids import grids
 from streameval.engine.voxels.grouping import first_in_cell
 from streameval.engine.voxels.states import outcomes
 
-_SHIFTS = np.float32(0), np.float32(0.5)
-_FURTHEST_CELL = np.float32(1e38)  # cells beyond it, even infinite ones, count as this one
-_EXACT_IN_FLOAT32 = 1 << 24
+_BORDER_PARTS = 4  # of a tile's size: there are few records, and every thread should get some
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ class VoxelAccumulator:
     """
 
     def __init__(self, session: Session, tiling: Tiling, voxel_size: float, tolerances: int):
-        self._session, self._regions = session, tiling.partition.regions
-        self._per_metre = np.float32(1 / float(np.float32(voxel_size)))
+        self._session, self._grids = session, grids(tiling, voxel_size)
         self._tolerances, self._state_bits = tolerances, (2 * tolerances + 1).bit_length()
         tables = np.zeros((2 * tolerances + 2, 2, padded(tolerances)), np.int32)
         tables[..., :tolerances] = np.stack(outcomes(tolerances), axis=1)
@@ -50,48 +48,34 @@ class VoxelAccumulator:
         self._plain = np.zeros((2, len(tables)), np.int64)  # voxels of one state, and their points
         self._lock = threading.Lock()
         spool = session.spool(tiling.count * 2 + (1 << 16), BORDERS)
-        self._borders = [SpooledRows(spool, kernels.RECORD) for _ in _SHIFTS]
+        self._borders = [SpooledRows(spool, kernels.RECORD) for _ in self._grids]
 
-    def add(self, tile: Tile, tree: Tree, states: Array) -> None:
-        # A region that was cut into several tiles has no inside.
-        region = self._regions[tile.region] if tile.whole else np.zeros(6, np.float32)
-        boxes = np.stack([tree.box, region])
-        for shift, border in zip(_SHIFTS, self._borders, strict=True):
-            box_cells, region_cells = self._cells(boxes, shift)
-            layout = self._layout(box_cells.tolist())
-            if layout is None:
-                columns = self._cells(tree.rows(), shift), states[: tree.size], np.ones(tree.size)
+    def add(self, tile: Tile, tree: Tree, states: Array, orders: Array | None = None) -> None:
+        """`orders`, from `VoxelOrders`, save the sorting."""
+        for number, (grid, border) in enumerate(zip(self._grids, self._borders, strict=True)):
+            found = grid.keys(tile, tree, states, self._state_bits)
+            if found is None:
+                columns = grid.cells(tree.rows()), states[: tree.size], np.ones(tree.size)
                 border.append(np.column_stack(columns).astype(np.float32))
                 continue
-            # Border keys reach twice `on_border`. Narrow keys sort twice as fast.
-            keys = np.empty(len(states), np.int32 if layout.on_border < 1 << 30 else np.int64)
-            scale = self._per_metre
-            kernels.encode(tree.points, states, scale, shift, box_cells, region_cells, layout, keys)
-            keys = keys[: tree.size]
-            keys.sort()
+            keys, box, layout = found
+            if orders is None:
+                keys.sort()
+            else:
+                keys = np.empty_like(keys)
+                kernels.gather(found.keys, orders[number], keys)
             inside = int(keys.searchsorted(keys.dtype.type(layout.on_border)))
             if inside:
                 self._finish_inside(keys[:inside])
             records = np.empty((tree.size - inside, kernels.RECORD), np.float32)
-            count = kernels.decode(keys[inside:], box_cells, layout, records)
-            border.append(records[:count])
-
-    def _layout(self, box: list[float]) -> kernels.KeyLayout | None:
-        """None if strays make a box of cells too large to number its voxels."""
-        x_cells, y_cells, z_cells = (int(box[axis + 3] - box[axis]) + 1 for axis in range(3))
-        on_border = (x_cells * y_cells * z_cells) << self._state_bits
-        overflows = 2 * on_border > np.iinfo(np.int64).max
-        is_inexact = max(x_cells, y_cells, z_cells) > _EXACT_IN_FLOAT32
-        is_clipped = max(map(abs, box)) >= _FURTHEST_CELL
-        if overflows or is_inexact or is_clipped:
-            return None
-        return kernels.KeyLayout(y_cells, z_cells, self._state_bits, on_border)
+            border.append(records[: kernels.decode(keys[inside:], box, layout, records)])
 
     def tally(self) -> Tally:
+        size = max(1, self._session.plan.tile_points // _BORDER_PARTS)
         for border in self._borders:
             with self._session.scope():
                 source = surveyed(self._session, len(border), border.read)
-                store = TileStore(self._session, [source])
+                store = TileStore(self._session, [source], size)
                 self._session.each(partial(self._merge, store), store.regions)
         passes, counts = (self._plain @ table for table in outcomes(self._tolerances))
         plain = [passes[0].astype(object) * kernels.ONE, counts[0], passes[1], counts[1]]
@@ -99,14 +83,9 @@ class VoxelAccumulator:
         shares, voxels, passed, counted = totals.tolist()
         return Tally(
             [share / (max(n, 1) * kernels.ONE) for share, n in zip(shares, voxels, strict=True)],
-            [points // len(_SHIFTS) for points in passed],
-            [points // len(_SHIFTS) for points in counted],
+            [points // len(self._grids) for points in passed],
+            [points // len(self._grids) for points in counted],
         )
-
-    def _cells(self, coordinates: Array, shift: np.float32) -> Array:
-        with np.errstate(over="ignore"):
-            cells = np.floor(coordinates * self._per_metre + shift)
-        return np.minimum(np.maximum(cells, -_FURTHEST_CELL), _FURTHEST_CELL)
 
     def _merge(self, store: TileStore, region: Tile) -> None:
         """Finish a region's border voxels. Each is numbered by the first record that it has."""

@@ -73,6 +73,12 @@ def encode(
 
 
 @kernel
+def gather(keys: Array, order: Array, out: Array) -> None:
+    for position in range(len(order)):
+        out[position] = keys[order[position]]
+
+
+@kernel
 def decode(keys: Array, box: Array, layout: KeyLayout, records: Array) -> int:
     """One record for each run of equal border keys."""
     count = 0
@@ -94,18 +100,19 @@ def set_apart(keys: Array, state_bits: int, ends: Array, plain: Array, mixed: Ar
     """Most voxels hold a single state, and need only be counted: `plain[state]` gets `ONE` for
     each and 1 for each point. The others become weighted keys in `mixed`, whose number is returned.
 
-    `keys` are sorted. Nothing here branches on them, since where a voxel ends cannot be foreseen.
+    `keys` are in the order of their voxels. Nothing here branches on where one ends, which the
+    processor could not foresee.
     """
-    runs = np.uint64(0)
-    for position in range(len(keys) - 1):
-        ends[runs] = position + 1
-        runs += np.uint64(keys[position] != keys[position + 1])
+    runs, last = 0, len(keys) - 1
+    for position in range(last):
+        ends[np.uint64(runs)] = position + 1
+        runs += keys[position] != keys[position + 1]
     ends[runs] = len(keys)
     count, start, voxel, is_first = 0, 0, 0, 1
-    for run in range(np.int64(runs) + 1):
-        stop = np.int64(ends[run])
-        key, following = keys[np.uint64(start)], keys[np.uint64(min(stop, len(keys) - 1))]
-        is_last = int((key ^ following) >> state_bits != 0) | int(stop == len(keys))
+    for run in range(runs + 1):
+        stop: Any = np.int64(ends[run])
+        key, following = keys[np.uint64(start)], keys[np.uint64(stop - (stop > last))]
+        is_last = int((key ^ following) >> state_bits != 0) | int(stop > last)
         is_plain, state = is_first & is_last, key & ((1 << state_bits) - 1)
         plain[np.uint64(state)] += is_plain * (ONE + stop - start)
         mixed[np.uint64(count)] = (voxel << state_bits | state) << WEIGHT_BITS | (stop - start - 1)

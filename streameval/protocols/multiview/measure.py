@@ -43,16 +43,17 @@ def measure_completeness(
 ) -> Tally:
     """A scan point is complete where any reconstructed point lies within the tolerance."""
     squared_tolerances = np.square(np.array(settings.tolerances, np.float32))
+    kept = None if pictures.files["truth"] else truth.kept  # it has no way back to input order
 
     def classify(number: int) -> None:
         tree, order = trees.planted(number)
         classes = nearest_classes(tree, reconstruction, squared_tolerances)
-        states.add(trees.tiles[number], tree, order, 2 * classes + COUNTS)
+        by_voxel = kept.voxels.of(number) if kept else None
+        states.add(trees.tiles[number], tree, order, 2 * classes + COUNTS, by_voxel)
 
     with session.scope():
         with session.phase("completeness"):
-            kept = None if pictures.files["truth"] else truth.forest  # it has no input order
-            trees = kept or PassingTrees(session, truth.points, shares.TILES)
+            trees = kept.forest if kept else PassingTrees(session, truth.points, shares.TILES)
             states = _States(session, "truth", trees.tiling, settings, pictures)
             session.each(classify, range(len(trees.tiles)), SEARCH_WORK * trees.count)
             tally = states.voxels.tally()
@@ -79,8 +80,8 @@ def measure_accuracy(
     with session.scope():
         with session.phase("accuracy"):
             beams = BeamStates(session, reconstruction, tolerances, radius, tangent)
-            if truth.sectors:
-                beams.observe(truth.sectors)
+            if truth.kept:
+                beams.observe(truth.kept.sectors)
             elif reconstruction.count:
                 pass_sectors(session, truth.scans, beams.observe)
             states = _States(session, "reconstruction", reconstruction.tiling, settings, pictures)
@@ -106,8 +107,10 @@ class _States:
         self._values = PointValues(session, tiling, np.uint8) if pictures.files[role] else None
         self.voxels = VoxelAccumulator(session, tiling, settings.voxel_size, tolerances)
 
-    def add(self, tile: Tile, tree: Tree, order: Array, states: Array) -> None:
-        self.voxels.add(tile, tree, states)
+    def add(
+        self, tile: Tile, tree: Tree, order: Array, states: Array, by_voxel: Array | None = None
+    ) -> None:
+        self.voxels.add(tile, tree, states, by_voxel)
         if self._values:
             self._values.set(tile, order, states)
         if view := self._pictures.view:

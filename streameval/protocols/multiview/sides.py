@@ -13,6 +13,7 @@ from streameval.engine.search.forest import Forest
 from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.placing import moved
 from streameval.engine.storage.sources import Source
+from streameval.engine.voxels.grids import VoxelOrders
 from streameval.inputs.clouds.diagnosis import require_points
 from streameval.inputs.clouds.layouts import Layout
 from streameval.inputs.clouds.opening import OpenedSide, open_side
@@ -23,6 +24,15 @@ from streameval.protocols.prepared import Preparation
 
 
 @dataclass(frozen=True)
+class Kept:
+    """What each of many evaluations would otherwise make anew."""
+
+    forest: Forest
+    sectors: list[Sector]
+    voxels: VoxelOrders
+
+
+@dataclass(frozen=True)
 class Truth:
     """Laser scans. Nothing in it depends on a reconstruction."""
 
@@ -30,9 +40,7 @@ class Truth:
     origin: Array  # that both sides are taken relative to, so that float32 suffices
     scans: list[Scan]  # whole: a beam that ends outside the crop still passes through it
     points: list[Source]  # in the world frame, and cropped
-    # Only if it is kept for many evaluations. One alone does better to pass the points through.
-    forest: Forest | None = None
-    sectors: list[Sector] | None = None
+    kept: Kept | None = None  # one evaluation alone does better to pass the points through
 
 
 def open_scans(layout: Layout, settings: MultiviewSettings) -> OpenedSide:
@@ -67,7 +75,9 @@ def keep_scans(
     truth = prepare_scans(session, storage, opened, settings)
     forest = Forest(session, storage, truth.points)
     require_points(truth.side, forest.count)
-    return replace(truth, forest=forest, sectors=kept_sectors(session, storage, truth.scans))
+    sectors = kept_sectors(session, storage, truth.scans)
+    voxels = VoxelOrders(session, storage, forest, settings.voxel_size)
+    return replace(truth, kept=Kept(forest, sectors, voxels))
 
 
 KEEPING_SCANS = Preparation(open_scans, keep_scans, shares.KEPT_SCANS)
