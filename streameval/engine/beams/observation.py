@@ -19,6 +19,7 @@ from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.leaves import padded
 from streameval.engine.search.tree import NODE, as_nodes
+from streameval.engine.voxels.states import unobserved
 
 
 class BeamStates:
@@ -33,8 +34,9 @@ class BeamStates:
         self._tile_nodes = as_nodes(forest.boxes)
         self._furthest = np.abs(forest.boxes).max(axis=1)
         self._spool = session.spool(forest.count + 128 * len(forest), shares.STATES)
-        unobserved = (np.full(padded(t.count), 2 * len(tolerances), np.uint8) for t in forest.tiles)
-        self._blocks = [self._spool.append(states) for states in unobserved]
+        state = unobserved(len(tolerances))
+        fresh = (np.full(padded(tile.count), state, np.uint8) for tile in forest.tiles)
+        self._blocks = [self._spool.append(states) for states in fresh]
         in_memory = (n for n, block in enumerate(self._blocks) if not block.is_spilled)
         self._held = {number: self._spool.view(self._blocks[number]) for number in in_memory}
         self._locks = [threading.Lock() for _ in forest.tiles]

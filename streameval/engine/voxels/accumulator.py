@@ -18,7 +18,7 @@ from streameval.engine.storage.tiles import Tile, TileStore, Tiling
 from streameval.engine.voxels import kernels
 from streameval.engine.voxels.grids import grids
 from streameval.engine.voxels.grouping import first_in_cell
-from streameval.engine.voxels.states import outcomes
+from streameval.engine.voxels.states import outcomes, unobserved
 
 _BORDER_PARTS = 4  # of a tile's size: there are few records, and every thread should get some
 
@@ -51,9 +51,9 @@ class VoxelAccumulator:
         self._borders = [SpooledRows(spool, kernels.RECORD) for _ in self._grids]
 
     def add(self, tile: Tile, tree: Tree, states: Array, orders: Array | None = None) -> None:
-        """`orders`, from `VoxelOrders`, save the sorting."""
+        """`orders`, from `VoxelOrders`, save the sorting where no point is unobserved."""
         for number, (grid, border) in enumerate(zip(self._grids, self._borders, strict=True)):
-            found = grid.keys(tile, tree, states, self._state_bits)
+            found = grid.keys(tile, tree, states, self._state_bits, unobserved(self._tolerances))
             if found is None:
                 columns = grid.cells(tree.rows()), states[: tree.size], np.ones(tree.size)
                 border.append(np.column_stack(columns).astype(np.float32))
@@ -67,7 +67,7 @@ class VoxelAccumulator:
             inside = int(keys.searchsorted(keys.dtype.type(layout.on_border)))
             if inside:
                 self._finish_inside(keys[:inside])
-            records = np.empty((tree.size - inside, kernels.RECORD), np.float32)
+            records = np.empty((len(keys) - inside, kernels.RECORD), np.float32)
             border.append(records[: kernels.decode(keys[inside:], box, layout, records)])
 
     def tally(self) -> Tally:

@@ -37,18 +37,22 @@ class Grid:
             cells = np.floor(coordinates * self.per_metre + self.shift)
         return np.minimum(np.maximum(cells, -_FURTHEST_CELL), _FURTHEST_CELL)
 
-    def keys(self, tile: Tile, tree: Tree, states: Array, state_bits: int) -> Keys | None:
+    def keys(
+        self, tile: Tile, tree: Tree, states: Array, state_bits: int, unobserved: int
+    ) -> Keys | None:
         """None if strays make a box of cells too large to number its voxels."""
         # A region that was cut into several tiles has no inside.
         region = self.regions[tile.region] if tile.whole else np.zeros(6, np.float32)
         box, region = self.cells(np.array([tree.box, region]))
-        layout = _layout(box.tolist(), state_bits)
+        layout = _layout(box.tolist(), state_bits, unobserved)
         if layout is None:
             return None
         # Border keys reach twice `on_border`. Narrow keys sort twice as fast.
         keys = np.empty(len(states), np.int32 if layout.on_border < 1 << 30 else np.int64)
-        kernels.encode(tree.points, states, self.per_metre, self.shift, box, region, layout, keys)
-        return Keys(keys[: tree.size], box, layout)
+        count = kernels.encode(
+            tree.size, tree.points, states, self.per_metre, self.shift, box, region, layout, keys
+        )
+        return Keys(keys[:count], box, layout)
 
 
 def grids(tiling: Tiling, voxel_size: float) -> list[Grid]:
@@ -56,7 +60,7 @@ def grids(tiling: Tiling, voxel_size: float) -> list[Grid]:
     return [Grid(tiling.partition.regions, per_metre, np.float32(shift)) for shift in _SHIFTS]
 
 
-def _layout(box: list[float], state_bits: int) -> kernels.KeyLayout | None:
+def _layout(box: list[float], state_bits: int, unobserved: int) -> kernels.KeyLayout | None:
     x_cells, y_cells, z_cells = (int(box[axis + 3] - box[axis]) + 1 for axis in range(3))
     on_border = (x_cells * y_cells * z_cells) << state_bits
     overflows = 2 * on_border >= 1 << 63
@@ -64,7 +68,7 @@ def _layout(box: list[float], state_bits: int) -> kernels.KeyLayout | None:
     is_clipped = max(map(abs, box)) >= _FURTHEST_CELL
     if overflows or is_inexact or is_clipped:
         return None
-    return kernels.KeyLayout(y_cells, z_cells, state_bits, on_border)
+    return kernels.KeyLayout(y_cells, z_cells, state_bits, unobserved, on_border)
 
 
 class VoxelOrders:
@@ -85,7 +89,7 @@ class VoxelOrders:
         rows, row_bits = np.arange(padded(tree.size), dtype=np.uint32), tree.size.bit_length()
         orders = np.empty((len(self._grids), tree.size), np.uint32)
         for grid, order in zip(self._grids, orders, strict=True):
-            if (found := grid.keys(tile, tree, rows, row_bits)) is None:
+            if (found := grid.keys(tile, tree, rows, row_bits, len(rows))) is None:
                 return None
             found.keys.sort()
             order[:] = found.keys & ((1 << row_bits) - 1)

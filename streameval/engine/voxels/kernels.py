@@ -12,6 +12,7 @@ from streameval.aliases import Array
 from streameval.compiled.jit import kernel
 from streameval.compiled.lanes import (
     LANES,
+    bits,
     convert,
     floor,
     load,
@@ -21,7 +22,7 @@ from streameval.compiled.lanes import (
     store,
     where,
 )
-from streameval.engine.search.leaves import leaf_points
+from streameval.engine.search.leaves import leaf_count, leaf_points
 
 ONE = 1 << 32  # a share of 1 in fixed point; float64 sums 2²¹ of them exactly
 RECORD = 5  # numbers: a cell's x, y and z, and these two
@@ -35,6 +36,7 @@ class KeyLayout(NamedTuple):
     y_cells: int
     z_cells: int
     state_bits: int
+    unobserved: int  # the state that adds nothing
     on_border: int  # added to the key of a border voxel, and more than any other key
 
 
@@ -49,6 +51,7 @@ class Totals(NamedTuple):
 
 @kernel
 def encode(
+    size: int,
     points: Array,
     states: Array,
     per_metre: Any,
@@ -57,9 +60,16 @@ def encode(
     region: Array,
     layout: KeyLayout,
     keys: Array,
-) -> None:
-    """`box` and `region` are the cells at the corners of the points' box and the tile's region."""
-    for leaf in range(len(keys) // LANES):
+) -> int:
+    """`box` and `region` are the cells at the corners of the points' box and the tile's region.
+
+    Returns the number of keys: leaves that are all unobserved get none.
+    """
+    count = 0
+    for leaf in range(leaf_count(size)):
+        state = load(states, LANES * leaf)
+        if bits(state == layout.unobserved) == (1 << LANES) - 1:
+            continue
         x, y, z = leaf_points(points, leaf)
         x, y, z = x * per_metre + shift, y * per_metre + shift, z * per_metre + shift
         x, y, z = floor(x), floor(y), floor(z)
@@ -68,8 +78,10 @@ def encode(
         voxel = convert(x - box[0], keys.dtype)
         voxel = voxel * layout.y_cells + convert(y - box[1], keys.dtype)
         voxel = voxel * layout.z_cells + convert(z - box[2], keys.dtype)
-        key = (voxel << layout.state_bits) | convert(load(states, LANES * leaf), keys.dtype)
-        store(keys, LANES * leaf, where(inside, key, key + layout.on_border))
+        key = (voxel << layout.state_bits) | convert(state, keys.dtype)
+        store(keys, count, where(inside, key, key + layout.on_border))
+        count += min(LANES, size - LANES * leaf)
+    return count
 
 
 @kernel

@@ -33,8 +33,14 @@ def classified(nearest: Lanes, flags: Lanes, squared_tolerances: Array) -> Lanes
 def merged(a: Lanes, b: Lanes) -> Lanes:
     """What two sets of beams say together. Neither order nor repetition changes it."""
     better_class = minimum(class_of(a), class_of(b))
-    either_counts = (a | b) & COUNTS
+    # The first class never fails, and ends a search before its flag is certain.
+    either_counts = where(better_class > 0, (a | b) & COUNTS, 0)
     return (better_class << _CLASS_SHIFT) | either_counts
+
+
+def unobserved(tolerances: int) -> int:
+    """The state that neither passes nor counts at any tolerance."""
+    return tolerances << _CLASS_SHIFT
 
 
 def outcomes(tolerances: int) -> tuple[Array, Array]:
