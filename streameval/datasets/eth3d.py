@@ -6,7 +6,6 @@ from pathlib import Path
 from streameval.aliases import FilePath
 from streameval.datasets.description import Preset
 from streameval.errors import InputError
-from streameval.formats.clouds.opening import READERS
 from streameval.formats.files import files_in
 
 PRESET = Preset(
@@ -27,6 +26,8 @@ VISIBLE, OCCLUDED = 255, 128  # in a stereo pair's mask
 
 def find_scans(truth: FilePath) -> str:
     """What TRUTH stands for: a folder's project, a scene's evaluation scans, or else itself."""
+    from streameval.formats.clouds.opening import READERS  # late, as maps and poses need none
+
     if not os.path.isdir(truth):
         return os.fspath(truth)
     projects = [path.name for path in files_in(truth, [".mlp"])]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.geometry.transforms import median
 
 _SIDE = 64
 _FEWEST_PIXELS = 200  # with fewer, a rival could fit by chance
@@ -15,14 +16,13 @@ def misreadings(name: str, estimate: Array, truth: Array) -> tuple[str, ...]:
     values, true_values = _paired(estimate[grid], truth[grid])
     if len(values) < _FEWEST_PIXELS or (error := _error(values, true_values)) <= _BAD:
         return ()
-    flat = _error(
-        np.median(true_values), true_values
-    )  # a rival has to follow the truth, not just its level
+    # A rival has to follow the truth, not just its level.
+    flat = _error(median(true_values), true_values)
     for flipped in False, True:
         values, true_values = _paired((estimate[::-1] if flipped else estimate)[grid], truth[grid])
         if len(values) < _FEWEST_PIXELS:
             continue
-        factor = float(np.median(values / true_values))
+        factor = median(values / true_values)
         factor = factor if abs(abs(factor) - 1) > 0.2 else np.sign(factor)
         rival = _error(values / factor, true_values) if factor else np.inf
         if _FAR_BETTER * rival < error and 2 * rival < flat:
@@ -40,5 +40,5 @@ def _paired(estimate: Array, truth: Array) -> tuple[Array, Array]:
     return estimate[both].astype(float), truth[both].astype(float)
 
 
-def _error(estimate: Array | np.floating, truth: Array) -> float:
-    return float(np.median(np.abs(estimate - truth)))
+def _error(estimate: Array | float, truth: Array) -> float:
+    return median(np.abs(estimate - truth))
