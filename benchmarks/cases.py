@@ -318,6 +318,11 @@ def _batches(_: Peers, seed: str) -> Iterator[Case]:
         ]
         contenders.append(Contender("report", ["streameval", "report", "results"], lambda _: []))
         yield Case(f"batch of 1,000: {protocol}", ["batch", protocol, seed], contenders)
+    one = _scored("one command", files="method0.ply scan_alignment.mlp")
+    anew = "rm -rf results && streameval run batch.toml >/dev/null && cat results/method0/*"
+    stored = ours("", "", "result.completeness result.accuracy").scores
+    eight = Contender("run", ["sh", "-c", anew], stored)
+    yield Case("sweep: eight methods on office", ["sweep", "office", "8", seed], [one, eight])
     packing = Contender(
         "pack", ["streameval", "pack", "batch.toml", "-o", "{fresh}/a.7z"], lambda _: []
     )

@@ -164,6 +164,16 @@ def pointmap(frames: str, seed: str) -> None:
     point_maps.write(folder, int(frames), int(seed))
 
 
+def sweep(name: str, methods: str, seed: str) -> None:
+    site = Site(LAYOUTS[name], 1, int(seed))
+    truth, config = write_scans(folder, site.scans()).name, "[methods]\n"
+    for number in range(int(methods)):
+        points = site.reconstruction(1 + number / 10)
+        write_cloud(folder / f"method{number}.ply", points, FUSED_VERTEX)
+        config += f'method{number} = "{{method}}.ply"\n'
+    (folder / "batch.toml").write_text(f'scenes = ["{name}"]\ntruth = "{truth}"\n{config}')
+
+
 def submission(seed: str) -> None:
     site = Site(LAYOUTS["office"], 0.05, int(seed))
     for name in SPLITS["eth3d-high-res"].scenes:
