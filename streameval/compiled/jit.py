@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 
 from streameval.compiled.cache import KernelCache
+from streameval.compiled.parts import PartCompiler, share_among_constants
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,4 +37,6 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A part of a kernel."""
-    return numba.njit(**_INLINED)(function)
+    part: Function = numba.njit(**_INLINED, pipeline_class=PartCompiler)(function)
+    share_among_constants(part)
+    return part
