@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-windows benchmark
+.PHONY: demo test test-windows benchmark signatures
 
 demo: .venv/installed
 	$(BIN)/streameval demo
@@ -17,6 +17,10 @@ test-windows: | $(BIN)/python
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# After the tests, if they say that a kernel's argument types are not listed.
+signatures: .venv/installed-dev
+	$(BIN)/python -m tests.signatures
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

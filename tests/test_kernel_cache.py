@@ -103,6 +103,17 @@ def test_racing_writers_lose_and_mix_up_nothing(package):
     assert package.call(kinds=["f8", "i8"]) == "[5.0, 4] 0"
 
 
+def test_a_cache_that_has_become_read_only_is_still_used(package):
+    nothing_is_writable = """if True:
+        import tempfile
+        def refuse(*_, **__):
+            raise PermissionError
+        tempfile.TemporaryFile = refuse
+    """
+    assert package.call() == "[4] 1"
+    assert package.call(after_import=nothing_is_writable) == "[4] 0"
+
+
 def test_a_damaged_cache_mends_itself(package):
     package.call()
     for path in package.cache.rglob("*.nb?"):
@@ -115,6 +126,7 @@ def test_a_damaged_cache_mends_itself(package):
     [
         "del numba.core.caching.IndexDataCacheFile",
         "del numba.core.caching.Cache._index_key",
+        "del numba.core.codegen.JITCodeLibrary",
         "del numba.core.options.DefaultOptions._nrt, numba.core.cpu._options_mixin._nrt",
     ],
 )

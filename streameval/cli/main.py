@@ -24,6 +24,7 @@ COMMANDS = {
     "run": "Methods × scenes from a config, here or on a cluster.",
     "report": "Tables and an HTML page from a run's results.",
     "pack": "An ETH3D submission archive.",
+    "compile": "Compile every kernel in advance, as for a container image.",
 }
 
 

@@ -33,13 +33,23 @@ class KernelCache:
         self._stamp = _source_stamp(Path(function.__code__.co_filename))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(Exception):
-            store = self._store(signature, context.codegen())
-            # The public method first imports the whole compiler, which only the runtime needs.
-            load = store.load_overload if self._needs_runtime else store._load_overload
-            if (loaded := load(signature, context)) is not None:
-                return loaded
+        for is_writable in False, True:
+            with suppress(Exception):
+                store = self._store(signature, context.codegen(), is_writable)
+                # The public method first imports the whole compiler, which only the runtime needs.
+                load = store.load_overload if self._needs_runtime else store._load_overload
+                if (loaded := load(signature, context)) is not None:
+                    return loaded
         _announce_compilation()
+        return None
+
+    def folder_of(self, signature: Any, context: Any) -> str | None:
+        """Where this version is kept, if it is."""
+        for is_writable in False, True:
+            with suppress(Exception):
+                store = self._store(signature, context.codegen(), is_writable)
+                if store._cache_file.load(store._index_key(signature, context.codegen())):
+                    return str(store.cache_path)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -48,16 +58,34 @@ class KernelCache:
             store.flush()  # the index may be damaged
             store.save_overload(signature, compiled)
 
-    def _store(self, signature: Any, codegen: Any) -> Any:
+    def _store(self, signature: Any, codegen: Any, is_writable: bool = True) -> Any:
         from numba.core.caching import FunctionCache, IndexDataCacheFile
 
-        store = FunctionCache(self._function)
+        store = (FunctionCache if is_writable else _read_only_cache())(self._function)
         compiler = numba.__version__, numba.config.BOUNDSCHECK
         version = repr((store._index_key(signature, codegen), self._stamp, compiler))
         name = f"{store._impl.filename_base}-{hashlib.sha256(version.encode()).hexdigest()[:16]}"
         del store._cache_file  # fails if numba has renamed it, and would ignore the new one
         store._cache_file = IndexDataCacheFile(store.cache_path, name, self._stamp)
         return store
+
+
+@cache
+def _read_only_cache() -> Any:
+    """numba passes over a folder that it cannot write to, such as any in a container image."""
+    from numba.core import caching
+
+    class Unchecked:
+        def ensure_cache_path(self) -> None:
+            pass
+
+    class Files(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = tuple(
+            type(locator.__name__, (Unchecked, locator), {})
+            for locator in caching.CompileResultCacheImpl._locator_classes
+        )
+
+    return type("ReadOnlyCache", (caching.FunctionCache,), {"_impl_class": Files})
 
 
 @cache
