@@ -118,6 +118,13 @@ def _multiview(peers: Peers, seed: str) -> Iterator[Case]:
         yield Case(f"multiview {name}", inputs, usual)
         yield Case(f"shuffled {name}", inputs, shuffled)
         yield Case(f"threads {name}", inputs, [default, single, twice])
+    driver = [sys.executable, str(Path(__file__).with_name("prepared.py"))]
+    repeated = [
+        Contender(f"{mode}, {count}", [*driver, mode, count], _labelled("scores"))
+        for mode in ("unprepared", "prepared")
+        for count in ("1", "9")
+    ]
+    yield Case("prepared truth", ["scene", "office", "1", seed], repeated)
     yield Case("multiview campus", ["scene", "campus", "1", seed], [default, bounded])
 
 

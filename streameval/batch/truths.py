@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 def form_of(truth: str, settings: Settings) -> str:
     """The same for jobs that can share a prepared truth."""
-    from streameval.protocols.prepared import _SCORING_OPTIONS
+    from streameval.protocols.prepared import shaping_part
 
-    return repr((truth, settings.without(_SCORING_OPTIONS)))
+    return repr((truth, shaping_part(settings)))
 
 
 class KeptTruth:

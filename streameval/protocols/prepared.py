@@ -16,8 +16,10 @@ from streameval.inputs.clouds.layouts import Layout
 from streameval.inputs.clouds.opening import OpenedSide, input_files, plan_reading
 from streameval.inputs.clouds.settings import CloudSettings
 from streameval.settings import Settings
+from streameval.system import free_address_space
 
 Ready = TypeVar("Ready")
+Options = TypeVar("Options", bound=Settings)
 
 # A truth is prepared without these, so it cannot depend on them. All others are taken to shape it.
 _SCORING_OPTIONS = frozenset(
@@ -33,6 +35,14 @@ class Limits(NamedTuple):
     memory: Memory
     threads: int | None
     scratch: FilePath | None
+
+
+class Loan(NamedTuple, Generic[Ready]):
+    """What an evaluation is lent: the truth if it is a prepared one, and room to work in."""
+
+    truth: Ready | None
+    limits: Limits
+    arenas: Callable[[int, str | None], Arena] = Arena
 
 
 class Preparation(NamedTuple, Generic[Ready]):
@@ -58,6 +68,7 @@ class PreparedTruth(BringsOptions):
         self._storage = Storage(Arena(0, None), 0, 0)
         self._form: object = None  # all that `_ready` was made from
         self._ready: Any = None
+        self._work: Arena | None = None
 
     def __enter__(self) -> Self:
         self._require_open()
@@ -91,9 +102,9 @@ class PreparedTruth(BringsOptions):
     @contextmanager
     def lent(
         self, how: Preparation[Ready], layout: Layout, settings: CloudSettings, asked: Limits
-    ) -> Iterator[tuple[Ready, Limits]]:
-        """The truth in the form that `settings` need, and the limits for the work beside it."""
-        shaping = settings.without(_SCORING_OPTIONS)
+    ) -> Iterator[Loan[Ready]]:
+        """The truth in the form that `settings` need."""
+        shaping = shaping_part(settings)
         files = input_files((), layout, shaping)
         with self._turn:
             self._require_open()
@@ -103,7 +114,7 @@ class PreparedTruth(BringsOptions):
                 with unchanged(files):
                     self._prepare(how, layout, shaping)
                 self._form = form
-            yield self._ready, self._beside(asked)
+            yield Loan(self._ready, self._beside(asked), self._work_arena)
 
     def _prepare(self, how: Preparation[Any], layout: Layout, settings: CloudSettings) -> None:
         """It gets an arena of its own, so that the pages that only served to make it are freed."""
@@ -125,7 +136,17 @@ class PreparedTruth(BringsOptions):
         threads = threads if asked.threads is None else asked.threads
         return Limits(memory, threads, asked.scratch or scratch)
 
+    def _work_arena(self, size: int, scratch: str | None) -> Arena:
+        """That of the evaluation before, if it will do: pages are slow to touch the first time."""
+        if free_address_space() is not None:  # the next plan would count it as taken
+            return Arena(size, scratch)
+        if not self._work or (self._work.size, self._work.scratch) != (size, scratch):
+            self._work = None  # so that the two are never held together
+            self._work = Arena(size, scratch)
+        return self._work
+
     def _release(self) -> None:
+        self._work = None
         self._storage.clear()
         self._storage, self._form, self._ready = Storage(Arena(0, None), 0, 0), None, None
 
@@ -145,6 +166,11 @@ class _Call(Protocol):
     def scratch(self) -> FilePath | None: ...
 
 
+def shaping_part(settings: Options) -> Options:
+    """Evaluations for which this is the same can share one form of a truth."""
+    return settings.without(_SCORING_OPTIONS)
+
+
 def source_of(truth: Data | PreparedTruth) -> Data:
     """What the user named as the truth."""
     return truth.source if isinstance(truth, PreparedTruth) else truth
@@ -153,11 +179,10 @@ def source_of(truth: Data | PreparedTruth) -> Data:
 @contextmanager
 def borrowed(
     call: _Call, how: Preparation[Ready], layout: Layout, settings: CloudSettings
-) -> Iterator[tuple[Ready | None, Limits]]:
-    """The call's truth, if that is a prepared one, and the limits that the call works within."""
+) -> Iterator[Loan[Ready]]:
     limits = Limits(call.memory, call.threads, call.scratch)
     if isinstance(call.truth, PreparedTruth):
         with call.truth.lent(how, layout, settings, limits) as loan:
             yield loan
     else:
-        yield None, limits
+        yield Loan(None, limits)

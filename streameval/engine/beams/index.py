@@ -34,7 +34,7 @@ from streameval.engine.search.leaves import (
 )
 from streameval.engine.search.ordering import starts_from_counts
 
-_CELL_WIDTH, _CELL_HEIGHT = 1.0, 3.0  # in spacings of the beams
+_CELL_WIDTH, _CELL_HEIGHT = 0.5, 2.0  # in spacings of the beams
 _PROBE_STEP = 251  # fewer copies of a beam than this may go unnoticed
 _END, _DIRECTION, _RANGE = 0, 3, 6  # the first row of each in `BeamIndex.beams`
 
@@ -68,7 +68,7 @@ class BeamIndex(NamedTuple):
         points = _without_repeats(ends).reshape(-1)
         count = len(points) // 3
         box, shortest, longest = _measure(points)
-        columns, rows = _grid(box, count, _usual_step(points))
+        columns, rows = _grid(box, count)
         # Any vector of beams can be loaded; the offset keeps the rows in different cache sets.
         beams = np.empty((_RANGE + 1, padded(count) + 3 * LANES), np.float32)
         index = cls(
@@ -106,22 +106,10 @@ class BeamIndex(NamedTuple):
         return self.beams[_END:_DIRECTION].T.copy(), self.beams[_DIRECTION:_RANGE].T.copy()
 
 
-def _usual_step(points: Array) -> Array:
-    """How far the direction moves along each axis from one beam to the next, in a few places."""
-    pairs = points[: len(points) // 6 * 6].reshape(-1, 6)[:: len(points) // 200 + 1]
-    both = directions(pairs.reshape(-1, 3).copy())
-    return np.sort(np.abs(both[::2] - both[1::2]), axis=0)[len(pairs) // 2]
-
-
-def _grid(box: Box, count: int, step: Array) -> tuple[GridSide, GridSide]:
-    """Columns and rows, along the two longest sides of the directions' box.
-
-    Rows follow the scanner's `step`, so that sorting writes neighbouring places in turn.
-    """
+def _grid(box: Box, count: int) -> tuple[GridSide, GridSide]:
+    """Columns and rows, along the two longest sides of the directions' box."""
     sides = [max(float(box[axis + 3]) - float(box[axis]), 1e-9) for axis in range(3)]
     across, down, _ = sorted(range(3), key=lambda axis: -sides[axis])
-    if step[down] > step[across]:
-        across, down = down, across
     spacing = math.sqrt(sides[across] * sides[down] / count)
     columns = min(math.ceil(sides[across] / (_CELL_WIDTH * spacing)), count)
     rows = math.ceil(sides[down] / (_CELL_HEIGHT * spacing))

@@ -18,8 +18,8 @@ from streameval.engine.storage.tiles import Tile, TileStore
 
 # A small scan is cut up too, because a wide sector is bent and rules little out.
 _SECTORS, _LEAST = 24, 4096
-_TILES = 2  # a sector's size at most: a beam takes less of a thread's memory than a tile's point
-_FEW_RUNS, _SCANS_EACH = 4, 4
+_FEW_RUNS = 4  # a scan with no more cannot keep many threads busy
+_SCANS_EACH = 4  # small scans that a thread cuts before their sectors are visited
 _KEPT_BYTES = 17  # per beam: its end, and a share of the grid
 
 
@@ -51,7 +51,7 @@ def pass_sectors(
     """Visit the sectors of some scans at a time. They last only for that visit."""
 
     def cut(scan: Scan) -> list[Sector]:
-        size = min(_TILES * session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
+        size = min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
         store = TileStore(session, [scan.source], size, directions, spool)
         pose = scan.scan_from_world
         return [Sector(pose, tile.count, partial(_built, store, tile)) for tile in store.tiles]

@@ -27,15 +27,20 @@ class Resources(Record, frozen=True, kw_only=True):
 
 
 class Session:
-    def __init__(self, plan: Plan, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        progress: Progress | None = None,
+        arenas: Callable[[int, str | None], Arena] = Arena,
+    ) -> None:
         self.plan, self._progress = plan, progress
         self.workers, self._lock = Workers(plan.threads), threading.Lock()
         self._seconds: dict[str, float] = {}
         self._phase, self._work_done, self._work_expected = "", 0.0, float("inf")
         with blaming("memory", "the budget cannot be reserved", MemoryError, ValueError):
-            self._arena = Arena(plan.arena_bytes, plan.scratch)
+            self._arena = arenas(plan.arena_bytes, plan.scratch)
         self._work = Storage(self._arena, plan.arena_bytes, plan.arena_bytes)
-        self._spilled = 0
+        self._spilled, self._spilled_before = 0, self._arena.spilled
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +49,7 @@ class Session:
         self.workers.close()
         self._work.clear()
         # The memory goes when the last storage that was cut from it does.
-        self._spilled, self._arena = self._arena.spilled, Arena(0, None)
+        self._spilled, self._arena = self._arena.spilled - self._spilled_before, Arena(0, None)
         self._work = Storage(self._arena, 0, 0)
 
     def storage(self, share: float) -> Storage:

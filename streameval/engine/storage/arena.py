@@ -14,7 +14,7 @@ class Arena:
 
     def __init__(self, size: int, scratch: str | None) -> None:
         self.size, self.spilled = size, 0
-        self._memory, self._scratch = aligned((size,), np.uint8), scratch
+        self._memory, self.scratch = aligned((size,), np.uint8), scratch
         self._starts: dict[Spool, int] = {}
         self._lock = threading.Lock()
 
@@ -29,7 +29,7 @@ class Arena:
             gaps = self._gaps()
             size = min(size, max(length for _, length in gaps)) // ALIGNMENT * ALIGNMENT
             start = next(start for start, length in gaps if length >= size)
-            spool = Spool(self._memory[start : start + size], self._scratch)
+            spool = Spool(self._memory[start : start + size], self.scratch)
             self._starts[spool] = start
         return spool
 

@@ -71,10 +71,10 @@ def evaluate_distance(call: DistanceCall, settings: DistanceSettings) -> Distanc
 
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
         opened = open_reconstruction(call.reconstruction, settings)
-        kept, limits = stack.enter_context(borrowed(call, how, layout, settings))
+        kept, limits, arenas = stack.enter_context(borrowed(call, how, layout, settings))
         opened_truth = kept.side.opened if kept else how.open(layout, settings)
         plan = plan_reading([opened, opened_truth], *limits, how.opening_bytes)
-        session = stack.enter_context(Session(plan, call.progress))
+        session = stack.enter_context(Session(plan, call.progress, arenas))
         targets = _targets(call, outputs, opened_truth.georeference)
         check_systems(opened, opened_truth, settings)
 

@@ -79,11 +79,11 @@ def evaluate_multiview(call: MultiviewCall, settings: MultiviewSettings) -> Mult
     read = input_files(call.reconstruction, layout, settings)
 
     with Outputs(read) as outputs, unchanged(read), ExitStack() as stack:
-        kept, limits = stack.enter_context(borrowed(call, KEEPING_SCANS, layout, settings))
+        kept, limits, arenas = stack.enter_context(borrowed(call, KEEPING_SCANS, layout, settings))
         scans = kept.side.opened if kept else open_scans(layout, settings)
         opened = open_reconstruction(call.reconstruction, settings)
         plan = plan_reading([opened, scans], *limits)
-        session = stack.enter_context(Session(plan, call.progress))
+        session = stack.enter_context(Session(plan, call.progress, arenas))
         files = _point_files(call, outputs, scans.georeference)
         check_systems(opened, scans, settings)
 
