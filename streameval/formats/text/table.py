@@ -85,7 +85,7 @@ def find_layout(path: FilePath, least: int, leading: bool = False) -> TableLayou
     filled = [body for body in bodies if body.strip(' \t,;|"')]
     if not filled:
         return None
-    dialect = max(_DIALECTS, key=lambda dialect: _fit(dialect, filled[:_SAMPLE_ROWS], least))
+    dialect = _best_dialect(filled[:_SAMPLE_ROWS], least)
     for row, body in enumerate(bodies):
         cells = dialect.cells(body)
         numbers = [column for column, cell in enumerate(cells) if dialect.is_number(cell)]
@@ -106,6 +106,15 @@ def _is_like(dialect: Dialect, line: str, data: list[str]) -> bool:
     """Whether a line above the first good row is data too, however badly damaged."""
     cells = dialect.cells(line)
     return len(cells) == len(data) and all(cells) and dialect.is_number(cells[0])
+
+
+def _best_dialect(lines: list[str], least: int) -> Dialect:
+    """The first among equals. Separators that do not occur all fit alike, so one is tried."""
+    text, distinct = "".join(lines), dict[tuple[str | None, str], Dialect]()
+    for dialect in _DIALECTS:
+        separator = dialect.separator if dialect.separator in text else None
+        distinct.setdefault((separator, dialect.decimal), dialect)
+    return max(distinct.values(), key=lambda dialect: _fit(dialect, lines, least))
 
 
 def _fit(dialect: Dialect, lines: list[str], least: int) -> float:
