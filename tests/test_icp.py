@@ -115,3 +115,13 @@ def test_copies_of_a_few_points_are_too_few():
         evaluate_distance(
             np.tile(np.eye(3), (50, 1)), room(np.random.default_rng(0), 0), icp="rigid"
         )
+
+
+def test_the_residual_is_that_of_the_pairs_along_their_normals():
+    """A chequerboard 1 mm above and below a floor is best left where it is."""
+    row, column = np.mgrid[:40, :40].reshape(2, -1)
+    floor = np.c_[row, column, 0 * row] * 0.05
+    rough = floor + np.outer((-1.0) ** (row + column), [0, 0, 0.001])
+    (step,) = evaluate_distance(rough, floor, icp="rigid").alignment.steps
+    assert step.residual == pytest.approx(0.001, rel=1e-3)
+    assert (step.used, step.offered, step.moved) == pytest.approx((1600, 1600, 0), abs=1e-9)
