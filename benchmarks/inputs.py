@@ -171,7 +171,8 @@ def sweep(name: str, methods: str, seed: str) -> None:
         points = site.reconstruction(1 + number / 10)
         write_cloud(folder / f"method{number}.ply", points, FUSED_VERTEX)
         config += f'method{number} = "{{method}}.ply"\n'
-    (folder / "batch.toml").write_text(f'scenes = ["{name}"]\ntruth = "{truth}"\n{config}')
+    head = f'protocol = "multiview"\nscenes = ["{name}"]\ntruth = "{truth}"\n'
+    (folder / "batch.toml").write_text(head + config)
 
 
 def submission(seed: str) -> None:
