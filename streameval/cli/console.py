@@ -69,6 +69,11 @@ def _outcome(
     return 1
 
 
+# CPython maps and unmaps a block of frames whenever a call crosses the end of one, which can cost a
+# short command a fifth of its time. One large frame brings a block that all calls within it fit.
+_outcome.__code__ = _outcome.__code__.replace(co_stacksize=1 << 15)
+
+
 def _set_up_process() -> None:
     stopping.last_steps += [_say_interrupted, abandon_drafts]
     stopping.listen()
