@@ -154,6 +154,7 @@ def test_every_figure_of_a_summary(tmp_path):
     counts = {"points": 3, "read": 6, "dropped": 1, "cropped": 2, "excluded": 0}
     assert structs.asdict(result.reconstruction) == counts | {
         "is_mesh": False,
+        "faces": None,
         "sample_spacing": None,
         "states_units": False,
     }

@@ -47,6 +47,7 @@ def page(browser):
     context = browser.new_context(
         viewport=LAPTOP, permissions=["clipboard-read", "clipboard-write"]
     )
+    context.set_default_timeout(180_000)  # WebGL in software, on a busy machine
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
