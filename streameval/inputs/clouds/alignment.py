@@ -11,7 +11,6 @@ from streameval.engine.storage.drawing import drawn
 from streameval.errors import InputError
 from streameval.formats.binary import open_npy
 from streameval.formats.files import suffix
-from streameval.formats.poses.opening import read_trajectory
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.formats.text.table import read_numbers
 from streameval.geometry.transforms import affine_matrix, lengths, median, scale_of, transformed
@@ -84,6 +83,7 @@ def _own_cameras(
 def _fit_cameras(
     path: FilePath, reconstruction: OpenedSide, truth: OpenedSide, settings: CloudSettings
 ) -> tuple[Array, Step]:
+    from streameval.formats.poses.opening import read_trajectory
     from streameval.geometry.registration import robust_similarity
     from streameval.inputs.frames.selection import selected_rows
     from streameval.inputs.poses.pairing import listing_of, paired_poses

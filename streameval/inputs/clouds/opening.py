@@ -13,7 +13,6 @@ from streameval.formats.binary import numeric
 from streameval.formats.clouds.cloud import ArrayCloud, ArrayMesh, Cloud, Georeference, Selection
 from streameval.formats.clouds.opening import cloud_files, names_tiles, open_clouds
 from streameval.formats.clouds.units import DEGREE, METRE, LengthUnit
-from streameval.formats.poses.opening import trajectory_files
 from streameval.geometry.transforms import affine_matrix, translation
 from streameval.inputs.clouds.layouts import Layout, is_model_output
 from streameval.inputs.clouds.settings import CloudSettings
@@ -135,11 +134,16 @@ def input_files(reconstruction: Any, truth: Layout, settings: CloudSettings) -> 
 
         files += find_output(name_of(reconstruction, "")).files()
         if found := settings.truth_cameras or truth.cameras:
-            files += trajectory_files(found)
+            files += _camera_files(found)
     if settings.cameras:
-        files += trajectory_files(settings.cameras)
-        files += trajectory_files(true_cameras(truth, settings))
+        files += _camera_files(settings.cameras) + _camera_files(true_cameras(truth, settings))
     return files
+
+
+def _camera_files(path: FilePath) -> list[str]:
+    from streameval.formats.poses.opening import trajectory_files  # late: most runs need no poses
+
+    return trajectory_files(path)
 
 
 def true_cameras(truth: Layout, settings: CloudSettings) -> str:
