@@ -169,14 +169,21 @@ def test_the_3d_view_follows_every_choice(written, page):
     page.locator("#cut").fill("30")
     press(page, ".tools", "Zoom in")
     assert drawn(page)[1] == 0 and "1,000 sampled points" in page.locator("#view-help").inner_text()
+    assert "cut=70" in page.url and "zoom=1.4" in page.url
 
+
+def test_a_drag_turns_the_3d_view_and_its_link(written, page):
+    # No screenshot comes first: one can redraw the view later, in the middle of the drag.
+    page.goto(f"{written.as_uri()}#scene=s0&elevation=89&zoom=1.4")
+    page.locator("#stage").scroll_into_view_if_needed()
+    expect(page.locator("#view-help")).to_contain_text("sampled points")
     box = page.locator("#stage").bounding_box()
     page.mouse.move(box["x"] + 200, box["y"] + 200)
     page.mouse.down()
     page.mouse.move(box["x"] + 300, box["y"] + 150, steps=3)
     page.mouse.up()
     page.wait_for_url("**azimuth=*")
-    assert "cut=70" in page.url and "zoom=1.4" in page.url and "elevation=89" not in page.url
+    assert "zoom=1.4" in page.url and "elevation=89" not in page.url
 
 
 def test_without_webgl_the_view_says_so_and_the_rest_works(written, page):
