@@ -1,6 +1,7 @@
 """The one place that turns a memory budget into sizes."""
 
 import os
+import sys
 from dataclasses import dataclass, replace
 
 from streameval.aliases import FilePath
@@ -16,7 +17,8 @@ from streameval.system import free_address_space
 
 # Python, the libraries, and numba while it compiles, which can happen at any point of a first run.
 RUNTIME_BYTES = 272 * MIB
-_LATE_IMPORT_BYTES = 48 * MIB
+# Measured under Wine, the compiler adds 135 MiB, with SciPy's BLAS, which it loads if it can.
+_LATE_IMPORT_BYTES = (144 if sys.platform == "win32" else 48) * MIB
 THREAD_BYTES = 40 * MIB  # one tile, its index, and the part of a spilled one that it maps
 OCCLUSION_BYTES = 16 * MIB  # more, to draw a mesh: a band's rays, and an image's silhouettes
 LEAST_ARENA = 8 * MIB
