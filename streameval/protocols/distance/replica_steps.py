@@ -19,11 +19,10 @@ from streameval.engine.storage.spooled_rows import SpooledRows
 from streameval.errors import InputError
 from streameval.formats.poses.opening import read_trajectory
 from streameval.geometry.frusta import Frusta
-from streameval.inputs.clouds.alignment import followed_by
 from streameval.inputs.clouds.opening import OpenedSide
-from streameval.inputs.clouds.records import FaceCounts, Step
+from streameval.inputs.clouds.records import FaceCounts
 from streameval.protocols.distance.settings import DistanceSettings
-from streameval.protocols.distance.steps import Points, Prepared, Steps
+from streameval.protocols.distance.steps import Points, Prepared, Steps, followed_by_icp
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,14 +87,7 @@ def align(steps: Steps, samples: Points, vertices: Points, truth: Forest, limit:
     with session.phase("registering"), session.storage(shares.EQUAL_SIDE) as storage:
         moving = Forest(session, storage, vertices.sources)
         fit = point_to_point(session, moving, truth, limit, with_scale=with_scale)
-    step = Step(
-        method="icp",
-        residual=fit.rmse,
-        used=fit.matched,
-        offered=moving.count,
-        iterations=fit.iterations,
-    )
-    alignment = followed_by(samples.side.alignment, fit.fixed_from_moving, step)
+    alignment = followed_by_icp(samples.side.alignment, fit, moving.count)
     side = replace(samples.side, world_from_stored=[fit.fixed_from_moving], alignment=alignment)
     return Points(side, side.in_world(np.float64))
 

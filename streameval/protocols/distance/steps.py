@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,13 +15,16 @@ from streameval.engine.search.tree import Tree
 from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.sources import Source
 from streameval.engine.voxels.thinning import voxel_means
-from streameval.inputs.clouds.alignment import place_aligned
+from streameval.inputs.clouds.alignment import followed_by, place_aligned
 from streameval.inputs.clouds.diagnosis import Scored
 from streameval.inputs.clouds.opening import OpenedSide
 from streameval.inputs.clouds.placing import Side, place
+from streameval.inputs.clouds.records import Alignment, Step
 from streameval.protocols.distance.settings import DistanceSettings
 from streameval.protocols.distance.surfaces import faces_of
 
+if TYPE_CHECKING:  # plain `distance` should not load these kernels
+    from streameval.engine.search.icp import Registration
 # For (n, 3) points, which of them are chosen. It is called on any thread, and may meet NaN.
 Mask = Callable[[Array], Array]
 
@@ -119,3 +123,14 @@ class Steps:
             faces = faces_of(self.session, points.side) if is_surface and forest.count else None
         count = points.unthinned or forest.count
         return Prepared(points.side, forest, count, points.is_cut, faces)
+
+
+def followed_by_icp(alignment: Alignment | None, fit: "Registration", offered: int) -> Alignment:
+    step = Step(
+        method="icp",
+        residual=fit.rmse,
+        used=fit.matched,
+        offered=offered,
+        iterations=fit.iterations,
+    )
+    return followed_by(alignment, fit.fixed_from_moving, step)

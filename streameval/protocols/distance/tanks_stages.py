@@ -7,10 +7,8 @@ from streameval.engine.search.forest import Forest
 from streameval.engine.search.icp import point_to_point
 from streameval.engine.storage.arena import Storage
 from streameval.engine.voxels.thinning import about_as_many, voxel_means
-from streameval.inputs.clouds.alignment import followed_by
 from streameval.inputs.clouds.placing import Side, realigned
-from streameval.inputs.clouds.records import Step
-from streameval.protocols.distance.steps import Points, Steps
+from streameval.protocols.distance.steps import Points, Steps, followed_by_icp
 
 # The toolbox means to allow 20 iterations, but passes that number as this tolerance.
 _RMSE_CHANGE = 20.0
@@ -44,14 +42,7 @@ def refined(
         fit = point_to_point(
             session, moving, fixed, max_distance, with_scale=with_scale, rmse_change=_RMSE_CHANGE
         )
-    step = Step(
-        method="icp",
-        residual=fit.rmse,
-        used=fit.matched,
-        offered=moving.count,
-        iterations=fit.iterations,
-    )
-    alignment = followed_by(side.alignment, fit.fixed_from_moving, step)
+    alignment = followed_by_icp(side.alignment, fit, moving.count)
     with session.phase("reading"):
         side = realigned(session, side, alignment, steps.settings)
     return Points(side, side.in_world(np.float64))
