@@ -4,8 +4,8 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
-from streameval.compiled.lanes import LANES, Lanes, convert, load_points, store, where
-from streameval.engine.search.leaves import Box, enclosing, grown, vector_start
+from streameval.compiled.lanes import LANES, Lanes, convert, load, load_points, store, where
+from streameval.engine.search.leaves import Box, enclosing, grown, padded, vector_start
 from streameval.engine.storage.placing import cast
 
 _MOST_LEVELS = 8
@@ -20,15 +20,16 @@ def hilbert_order(rows: Array, room: Array) -> Array:
     if len(rows) <= LANES:
         return np.arange(len(rows), dtype=np.uint32)
     order, work = np.empty(len(rows), np.uint32), np.empty((3, len(rows)), np.uint32)
-    counts = np.empty((2, 1 << _DIGIT_BITS), np.uint32)
+    counts = np.empty(1 << _DIGIT_BITS, np.uint32)
     stack = np.empty((len(rows) // _CROWDED + 2, 2), np.int64)
-    _order(cast(rows[:, :3], rows.dtype).reshape(-1), order, room, work, counts, stack)
+    cells = np.empty((3, padded(len(rows))), np.uint8)
+    _order(cast(rows[:, :3], rows.dtype).reshape(-1), order, room, cells, work, counts, stack)
     return order
 
 
 @kernel
 def _order(
-    points: Array, order: Array, room: Array, work: Array, counts: Array, stack: Array
+    points: Array, order: Array, room: Array, cells: Array, work: Array, counts: Array, stack: Array
 ) -> None:
     """First the whole, and then each crowd that it leaves. `points` is flat."""
     for row in range(len(order)):
@@ -43,8 +44,11 @@ def _order(
         levels = 2
         while levels < _MOST_LEVELS and 4**levels < len(part):  # surfaces fill 4^levels cells
             levels += 1
-        if not _encode(points if is_whole else _gathered(points, part, room), levels, codes):
+        if not _locate(
+            points if is_whole else _gathered(points, part, room), len(part), levels, cells
+        ):
             continue
+        _encode(cells, levels, codes)
         ranks = part if is_whole else work[2][: len(part)]
         _radix_sort(codes, (3 * levels + 1) // 2, counts, spare, ranks)
         if not is_whole:
@@ -73,23 +77,27 @@ def _permute(part: Array, ranks: Array, spare: Array) -> None:
 
 
 @inlined
-def _encode(points: Array, levels: int, codes: Array) -> bool:
-    """Each point's place on the curve through their bounding cube; False if they coincide."""
-    left, front, bottom, right, back, top = _bounds(points, len(codes))
+def _locate(points: Array, count: int, levels: int, cells: Array) -> bool:
+    """Each point's cell in their bounding cube, a row for each axis; False if they coincide."""
+    left, front, bottom, right, back, top = _bounds(points, count)
     half = np.float32(0.5)  # a whole side could overflow
     left, front, bottom = left * half, front * half, bottom * half
     side = max(right * half - left, back * half - front, top * half - bottom)
     if not side > 0:
         return False
-    cells = (1 << levels) - 0.5
-    for first in range(0, len(codes), LANES):
-        start = vector_start(first, len(codes))
+    across = (1 << levels) - 0.5
+    for first in range(0, count, LANES):
+        start = vector_start(first, count)
         x, y, z = load_points(points, 3 * start)
-        i = convert((x * half - left) / side * cells, np.uint32)
-        j = convert((y * half - front) / side * cells, np.uint32)
-        k = convert((z * half - bottom) / side * cells, np.uint32)
-        store(codes, start, _hilbert(i, j, k, levels))
+        store(cells[0], start, _byte((x * half - left) / side * across))
+        store(cells[1], start, _byte((y * half - front) / side * across))
+        store(cells[2], start, _byte((z * half - bottom) / side * across))
     return True
+
+
+@inlined
+def _byte(number: Lanes) -> Lanes:
+    return convert(convert(number, np.int32), np.uint8)
 
 
 @inlined
@@ -103,17 +111,27 @@ def _bounds(points: Array, count: int) -> Box:
 
 
 @inlined
-def _hilbert(x: Lanes, y: Lanes, z: Lanes, levels: int) -> Lanes:
-    """Skilling's method: undo each level's turns, interleave, and decode the Gray code."""
+def _encode(cells: Array, levels: int, codes: Array) -> None:
+    """Skilling's method: undo each level's turns, interleave, and decode the Gray code.
+
+    Each level is a pass of its own, because the processor overlaps only short chains of steps.
+    """
+    xs, ys, zs = cells[0], cells[1], cells[2]
     for level in range(levels - 1, 0, -1):
         bit = 1 << level
-        x = where((x & bit) > 0, x ^ (bit - 1), x)
-        x, y = _reflect_or_swap(x, y, bit)
-        x, z = _reflect_or_swap(x, z, bit)
-    code = _spread(x) << 2 | _spread(y) << 1 | _spread(z)
-    for power in range(5):
-        code = code ^ (code >> (1 << power))
-    return code
+        for start in range(0, len(codes), LANES):
+            x = load(xs, start)
+            x, y = _reflect_or_swap(where((x & bit) > 0, x ^ (bit - 1), x), load(ys, start), bit)
+            x, z = _reflect_or_swap(x, load(zs, start), bit)
+            store(xs, start, x)
+            store(ys, start, y)
+            store(zs, start, z)
+    for first in range(0, len(codes), LANES):
+        start = vector_start(first, len(codes))
+        code = _spread(xs, start) << 2 | _spread(ys, start) << 1 | _spread(zs, start)
+        for power in range(5):
+            code = code ^ (code >> (1 << power))
+        store(codes, start, code)
 
 
 @inlined
@@ -123,8 +141,9 @@ def _reflect_or_swap(x: Lanes, other: Lanes, bit: int) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _spread(value: Lanes) -> Lanes:
+def _spread(cells: Array, start: int) -> Lanes:
     """Put two zeros between each two of eight bits."""
+    value = convert(load(cells, start), np.uint32)
     value = (value | value << 8) & 0x00F00F
     value = (value | value << 4) & 0x0C30C3
     return (value | value << 2) & 0x249249
@@ -133,22 +152,33 @@ def _spread(value: Lanes) -> Lanes:
 @inlined
 def _radix_sort(codes: Array, bits: int, counts: Array, spare: Array, ranks: Array) -> None:
     """Rank by two digits. Between the passes, one word holds the high digit and the row."""
-    low, high, mask = counts[0], counts[1], (1 << bits) - 1
-    for digit in range(1 << bits):
-        low[digit] = high[digit] = 0
+    places, mask = counts[: 1 << bits], (1 << bits) - 1
+    _place_digits(codes, 0, places)
     for row in range(len(ranks)):
-        low[np.uint64(codes[row] & mask)] += 1
-        high[np.uint64(codes[row] >> bits)] += 1
-    starts_from_counts(low[: 1 << bits])
-    starts_from_counts(high[: 1 << bits])
+        code = codes[row]
+        spare[_take_place(places, code & mask)] = code >> bits << _ROW_BITS | row
+    # Only now do equal high digits lie apart, so that counting one need not wait for the last.
+    words = spare[: len(ranks)]
+    _place_digits(words, _ROW_BITS, places)
     for row in range(len(ranks)):
-        slot = np.uint64(codes[row] & mask)
-        spare[low[slot]] = codes[row] >> bits << _ROW_BITS | row
-        low[slot] += 1
-    for row in range(len(ranks)):
-        slot = np.uint64(spare[row] >> _ROW_BITS)
-        ranks[high[slot]] = spare[row] & ((1 << _ROW_BITS) - 1)
-        high[slot] += 1
+        word = words[row]
+        ranks[_take_place(places, word >> _ROW_BITS)] = word & (MOST_ROWS - 1)
+
+
+@inlined
+def _place_digits(words: Array, shift: int, places: Array) -> None:
+    for digit in range(len(places)):
+        places[digit] = 0
+    for row in range(len(words)):
+        places[np.uint64(words[row] >> shift & (len(places) - 1))] += 1
+    starts_from_counts(places)
+
+
+@inlined
+def _take_place(places: Array, digit: int) -> int:
+    place = places[np.uint64(digit)]
+    places[np.uint64(digit)] = place + 1
+    return place
 
 
 @inlined
