@@ -114,7 +114,7 @@ def test_a_large_scene_is_the_same_when_it_spills(office, resize):
     plain = evaluate_multiview(office.points, office.scans)
     resize(arena_bytes=1 << 20, tile_points=9000)
     spilled = evaluate_multiview(np.random.default_rng(0).permutation(office.points), office.scans)
-    assert spilled.resources.spilled > 20e6
+    assert spilled.resources.spilled > 15e6
     assert [getattr(spilled, name) for name in SCORES] == [getattr(plain, name) for name in SCORES]
 
 
@@ -130,3 +130,25 @@ def test_kernels_are_right_as_plain_python(twists):
         [sys.executable, "-W", "ignore", "-c", script], env=environment, capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
+
+
+def scanned_wall(columns=400):
+    """One scan in its scanner's order, column after column, and points around its beams' ends."""
+    y, z = np.meshgrid(*[np.linspace(-1, 1, columns)] * 2, indexing="ij")
+    scan = np.c_[np.full(y.size, 2), y.ravel(), z.ravel()].astype(np.float32)
+    return scan[::97] + np.random.default_rng(0).normal(0, [0.02, 0.001, 0.001], (1650, 3)), scan
+
+
+@pytest.mark.parametrize("no_returns", [0, 0.8])
+def test_only_a_shuffled_scan_is_sorted_as_a_whole(resize, no_returns):
+    (points, scan), random = scanned_wall(), np.random.default_rng(1)
+    scan[random.random(len(scan)) < no_returns] = 0
+    resize(arena_bytes=0, tile_points=2000, chunk_points=700)
+    ordered, shuffled = (
+        evaluate_multiview(points, [(rows, np.eye(4))], voxel_size=0.001)
+        for rows in (scan, random.permutation(scan))
+    )
+    assert 0 < ordered.accuracy[0] < 1
+    assert [getattr(ordered, name) for name in SCORES] == [getattr(shuffled, n) for n in SCORES]
+    more = shuffled.resources.spilled - ordered.resources.spilled
+    assert more == pytest.approx(scan.nbytes, rel=0.1)

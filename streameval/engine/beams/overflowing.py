@@ -70,7 +70,7 @@ def observe_overflowing(
     lists: Array,
     first: int,
 ) -> int:
-    """What `observe_tree` leaves out, from leaf `first` on. Returns the next, or 0 at the end."""
+    """What `try_leaves` leaves out, from leaf `first` on. Returns the next, or 0 at the end."""
     visits, found = 0, np.uint8(0)
     before = np.float32(0), np.float32(0), np.float32(0)
     for leaf in range(first, len(states) // LANES):

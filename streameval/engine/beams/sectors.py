@@ -1,6 +1,7 @@
 """Scans cut into sectors by direction: passed through once, or kept for many evaluations."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -9,18 +10,21 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.beams.index import BeamIndex, directions
-from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.session import Session
+from streameval.engine.runtime.workers import Outcome
+from streameval.engine.search.ordering import MOST_ROWS, hilbert_order
 from streameval.engine.storage.arena import Storage
-from streameval.engine.storage.sources import Source, row_count, spans
-from streameval.engine.storage.spool import Block, Spool
+from streameval.engine.storage.sources import Source, are_finite, row_count, spans
+from streameval.engine.storage.spool import ALIGNMENT, Block, Spool, aligned
 from streameval.engine.storage.tiles import Tile, TileStore
 
 # A small scan is cut up too, because a wide sector is bent and rules little out.
 _SECTORS, _LEAST = 24, 4096
-_FEW_RUNS = 4  # a scan with no more cannot keep many threads busy
-_SCANS_EACH = 4  # small scans that a thread cuts before their sectors are visited
-_KEPT_BYTES = 17  # per beam: its end, and a share of the grid
+_SLICE_SECTORS = 8  # a scanner's columns, as many as make that many sectors, are about square ones
+# Of neighbouring directions in a sample, the share that may lie in different slices. It is a few
+# in a hundred for a scanner's own order, and a half or more for a shuffled scan.
+_MOST_CROSSINGS = 1 / 3
+_BEAM_BYTES, _KEPT_BYTES = 12, 17  # its end; and that with a share of the grid
 
 
 @dataclass(frozen=True)
@@ -41,34 +45,61 @@ class Scan:
 @dataclass(frozen=True)
 class Sector:
     scan_from_world: Array
-    count: int
     index: Callable[[], BeamIndex]
 
 
-def pass_sectors(
-    session: Session, scans: Sequence[Scan], visit: Callable[[list[Sector]], None]
-) -> None:
-    """Visit the sectors of some scans at a time. They last only for that visit."""
+def each_sector(
+    session: Session, scans: Sequence[Scan], visit: Callable[[Sector], Outcome]
+) -> list[Outcome]:
+    """Visit all sectors, on all threads. Each lasts only for its visit.
 
-    def cut(scan: Scan) -> list[Sector]:
-        size = min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
-        store = TileStore(session, [scan.source], size, directions, spool)
+    Any set of a scan's beams can be a sector. So a scan in its scanner's order is taken in slices
+    of rows, each by one thread in its own memory: nothing spills, and no thread waits. Slices of a
+    shuffled scan would each meet every point, so all threads first sort such a scan as a whole.
+    """
+
+    def visit_all(scan: Scan, rows: Source, spool: Spool) -> list[Outcome]:
+        store = TileStore(session, [rows], _sector_size(session, scan), directions, spool)
         pose = scan.scan_from_world
-        return [Sector(pose, tile.count, partial(_built, store, tile)) for tile in store.tiles]
+        sectors = [Sector(pose, partial(_built, store, tile)) for tile in store.tiles]
+        return session.each(visit, sectors, rows.count)
 
-    with session.scope():
-        spool = session.spool()
-        for batch in _batches(scans, session.plan):
-            spool.clear()
-            visit(list(chain.from_iterable(session.each(cut, batch))))
+    def visit_slice(piece: tuple[Scan, Source]) -> list[Outcome]:
+        scan, rows = piece
+        runs = rows.count // session.plan.run_points + 1
+        memory = aligned((rows.count * _BEAM_BYTES + runs * ALIGNMENT,), np.uint8)
+        with closing(Spool(memory, session.plan.scratch)) as spool:
+            return visit_all(scan, rows, spool)
+
+    sliced = list(zip(scans, session.each(partial(_slices, session), scans), strict=True))
+    outcomes = session.each(visit_slice, [(scan, one) for scan, some in sliced for one in some])
+    for scan in (scan for scan, slices in sliced if not slices):
+        with session.scope():
+            outcomes.append(visit_all(scan, scan.source, session.spool()))
+    return list(chain.from_iterable(outcomes))
 
 
-def _batches(scans: Sequence[Scan], plan: Plan) -> list[list[Scan]]:
-    """All threads share the cutting of a large scan. Small ones are cut side by side."""
-    few = _FEW_RUNS * plan.run_points
-    small = [scan for scan in scans if scan.source.count <= few]
-    batches = [small[first:stop] for first, stop in spans(len(small), _SCANS_EACH * plan.threads)]
-    return batches + [[scan] for scan in scans if scan.source.count > few]
+def _sector_size(session: Session, scan: Scan) -> int:
+    return min(session.plan.tile_points, scan.source.count // _SECTORS + _LEAST)
+
+
+def _slices(session: Session, scan: Scan) -> list[Source]:
+    """None if the scan is too long to be one, and its rows are in no useful order."""
+    source, length = scan.source, _SLICE_SECTORS * _sector_size(session, scan)
+    count = max(1, -(-source.count // length))
+    if count > 1 and _crossings(source.sample, count) <= _MOST_CROSSINGS:
+        return [source.part(*rows) for rows in spans(source.count, -(-source.count // count))]
+    return [source] if source.count <= _SLICE_SECTORS * session.plan.tile_points else []
+
+
+def _crossings(sample: Array, slices: int) -> float:
+    """The share of neighbouring directions that lie in different slices. Copies say nothing."""
+    rows = np.flatnonzero(are_finite(sample))[:: len(sample) // MOST_ROWS + 1]
+    keys = directions(sample[rows])
+    order = hilbert_order(keys, np.empty(keys.size, keys.dtype))
+    are_distinct = np.diff(keys[order], axis=0).any(axis=1)
+    cross = np.diff(rows[order] * slices // max(len(sample), 1))[are_distinct] != 0
+    return np.count_nonzero(cross) / max(len(cross), 1)
 
 
 def kept_sectors(session: Session, storage: Storage, scans: Sequence[Scan]) -> list[Sector]:
@@ -80,9 +111,7 @@ def kept_sectors(session: Session, storage: Storage, scans: Sequence[Scan]) -> l
         blocks = spool.append(index.ends), spool.append(index.starts)
         return replace(sector, index=partial(_restored, spool, index.emptied(), *blocks))
 
-    kept: list[Sector] = []
-    pass_sectors(session, scans, lambda sectors: kept.extend(session.each(keep, sectors)))
-    return kept
+    return each_sector(session, scans, keep)
 
 
 def _built(store: TileStore, tile: Tile) -> BeamIndex:

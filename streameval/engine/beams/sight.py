@@ -9,7 +9,7 @@ from streameval.compiled.lanes import LANES, Lanes, largest, maximum, smallest, 
 from streameval.engine.beams.index import BeamIndex, cell_along
 from streameval.engine.beams.scanner import ROUNDING, Scanner, Triple, dot
 
-_FEW_BEAMS = 40  # up to this many near sixteen points, each is tried on all of them
+_FEW_BEAMS = 80  # up to this many near sixteen points, each is tried on all of them
 _PAST_ALL_CELLS = 2**31
 LONGEST_CHORD = 2  # between two directions
 # A comparison of ranges rests on five rounded values: the point's range, the beam's range and

@@ -31,6 +31,13 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
+def run_to_end(resume: Callable[[int], int]) -> None:
+    """Call a kernel that pauses for Ctrl-C. It returns where to go on, or 0 at the end."""
+    first = 0
+    while first := resume(first):
+        stop_if_cancelled()
+
+
 class Workers:
     def __init__(self, threads: int) -> None:
         self._threads, self._life, self._local = threads, _Round(), threading.local()

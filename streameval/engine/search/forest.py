@@ -9,8 +9,9 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.jit import kernel
 from streameval.engine.runtime.session import Session
-from streameval.engine.search.tree import Tree, data_length
+from streameval.engine.search.tree import Grove, Tree, data_length
 from streameval.engine.storage.arena import Storage
+from streameval.engine.storage.shelves import Shelf
 from streameval.engine.storage.sources import Source, row_count
 from streameval.engine.storage.spool import Block
 from streameval.engine.storage.tiles import Tile, TileStore
@@ -55,7 +56,10 @@ class Forest:
             self._planted = session.each(plant, store.tiles, work=total)
         self.tiling, self.tiles, self.count = store.tiling, store.tiles, store.count
         self.boxes = np.array([planted.box for planted in self._planted], self.dtype).reshape(-1, 6)
-        in_memory = (n for n, planted in enumerate(self._planted) if not planted.tree.is_spilled)
+        self.trees = Shelf(self._spool, [planted.tree for planted in self._planted], self.dtype)
+        sizes = [tile.count for tile in self.tiles]
+        self._grove = Grove.of(np.empty(0), self.trees.starts, sizes, corners)
+        in_memory = np.flatnonzero(~self.trees.is_spilled).tolist()
         self._held = {number: self._viewed(number) for number in in_memory}
 
     def __len__(self) -> int:
@@ -66,7 +70,11 @@ class Forest:
         return self._held.get(number) or self._viewed(number)
 
     def _viewed(self, number: int) -> Tree:
-        return Tree.over(self.tiles[number].count, self._spool.view(self._planted[number].tree))
+        return Tree.over(self.tiles[number].count, self.trees.of(number))
+
+    def grove(self, number: int) -> Grove:
+        """It has that tile's tree, and all that lie in the same array."""
+        return self._grove._replace(data=self.trees.around(number))
 
     def discs(self, number: int) -> Array:
         """Made on first use: only searches from afar gain by them."""

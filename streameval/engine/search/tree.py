@@ -7,6 +7,7 @@ A tree can hold triangles in place of points. Its rows then have three corners, 
 are the leaves of all first corners, then of the second, then of the third.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -83,6 +84,29 @@ class Tree(NamedTuple):
             found = enclosing_discs(points, self.corners * LANES ** (level + 1))
             discs[LANES * self.levels[level] :][: len(found)] = found
         return discs
+
+
+class Grove(NamedTuple):
+    """Trees in one array, for kernels that go through many. The other fields go by tile."""
+
+    data: Array
+    starts: Array
+    stops: Array
+    sizes: Array
+    levels: Array
+
+    @classmethod
+    def of(cls, data: Array, starts: Array, sizes: Sequence[int], corners: int) -> "Grove":
+        stops = starts + np.array([data_length(size, corners) for size in sizes], np.int64)
+        levels = np.array(list(map(_levels, sizes)), np.int64).reshape(-1, DEPTH + 2)
+        return cls(data, starts, stops, np.array(sizes, np.int64), levels)
+
+
+@inlined
+def tree_in(grove: Grove, tile: int) -> Tree:
+    start, stop, levels = grove.starts[tile], grove.stops[tile], grove.levels[tile]
+    split = stop - NODE * levels[DEPTH + 1]
+    return Tree(grove.sizes[tile], grove.data[start:split], grove.data[split:stop], levels)
 
 
 def data_length(size: int, corners: int = 1) -> int:

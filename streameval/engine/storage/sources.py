@@ -27,6 +27,14 @@ class Source:
         """`change` works row by row, and leaves its argument as it is."""
         return Source(self.count, lambda *rows: change(self.read(*rows)), change(self.sample))
 
+    def part(self, first: int, stop: int) -> "Source":
+        """Some of the rows. Its sample may take in one row from beyond each end."""
+        low, high = len(self.sample) * first // self.count, len(self.sample) * stop // self.count
+        sample = self.sample[low : high + 1]
+        return Source(
+            stop - first, lambda start, end: self.read(first + start, first + end), sample
+        )
+
 
 @dataclass(frozen=True)
 class Run:

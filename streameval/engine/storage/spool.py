@@ -63,6 +63,12 @@ class Spool:
         """Bytes of memory, used or not."""
         return len(self._memory)
 
+    @property
+    def memory(self) -> Array:
+        """The bytes in which the blocks that have not spilled lie, each at its address."""
+        self.require_open()
+        return self._memory
+
     def append(self, array: Array) -> Block:
         block = self._reserve(array.shape, array.dtype)
         if block.is_spilled:

@@ -7,12 +7,13 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.engine.beams.observation import BeamStates
-from streameval.engine.beams.sectors import pass_sectors
+from streameval.engine.beams.sectors import each_sector
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest, PassingTrees
 from streameval.engine.search.nearest import nearest_classes
 from streameval.engine.search.tree import Tree
+from streameval.engine.storage.sources import row_count
 from streameval.engine.storage.tiles import PointValues, Tile, Tiling
 from streameval.engine.voxels.accumulator import Tally, VoxelAccumulator
 from streameval.engine.voxels.states import COUNTS
@@ -75,15 +76,15 @@ def measure_accuracy(
 
     def collect(number: int) -> None:
         tree, order = reconstruction.planted(number)
-        states.add(reconstruction.tiles[number], tree, order, beams.of(number))
+        states.add(reconstruction.tiles[number], tree, order, beams.states.of(number))
 
     with session.scope():
         with session.phase("accuracy"):
             beams = BeamStates(session, reconstruction, tolerances, radius, tangent)
             if truth.kept:
-                beams.observe(truth.kept.sectors)
+                session.each(beams.observe, truth.kept.sectors, row_count(truth.points))
             elif reconstruction.count:
-                pass_sectors(session, truth.scans, beams.observe)
+                each_sector(session, truth.scans, beams.observe)
             states = _States(session, "reconstruction", reconstruction.tiling, settings, pictures)
             session.each(collect, range(len(reconstruction)), reconstruction.count)
             tally = states.voxels.tally()
