@@ -5,7 +5,8 @@ What numba does not document is optional here: without it kernels are slower, or
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -35,8 +36,22 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
+class _Part:
+    """numba learns of it only when it compiles a kernel, which most runs never do."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        self._compiled = numba.njit(**_INLINED, pipeline_class=PartCompiler)(self._function)
+        share_among_constants(self._compiled)
+        return numba.typeof(self._compiled)  # which refers to it only weakly
+
+
 def inlined(function: Function) -> Function:
-    """A part of a kernel."""
-    part: Function = numba.njit(**_INLINED, pipeline_class=PartCompiler)(function)
-    share_among_constants(part)
-    return part
+    """A part of a kernel. Python can call it too."""
+    return cast(Function, _Part(function))
