@@ -1,8 +1,4 @@
-"""How far each point of a tree is from the nearest point, or face, of a forest.
-
-An exact search lowers a point's bound to each better distance. A search for classes lowers it
-further, to the next smaller tolerance, which prunes far more.
-"""
+"""How far each point of a tree is from the nearest point, or face, of a forest."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,19 +11,17 @@ from streameval.compiled.lanes import (
     LANES,
     Lanes,
     bits,
-    convert,
     largest,
     load,
     maximum,
     minimum,
     repeat,
     store,
-    where,
 )
 from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.face_leaves import try_faces
 from streameval.engine.search.forest import Forest
-from streameval.engine.search.leaves import Packet, leaf_point, leaf_points, padded
+from streameval.engine.search.leaves import leaf_points, padded
 from streameval.engine.search.tree import DEPTH, Tree, child, repeats
 from streameval.engine.search.walk import (
     SPARE_VISITS,
@@ -38,7 +32,7 @@ from streameval.engine.search.walk import (
     gap_and_facing,
     may_improve,
     next_leaf,
-    squared_distances,
+    try_points,
     walk_from,
 )
 
@@ -61,7 +55,10 @@ def distances_to_forests(
     bounds = np.full(padded(queries.size), reach, dtype)
     if asking is not None:
         bounds[~np.pad(asking, (0, len(bounds) - len(asking)), "edge")] = 0
-    _search(queries, forests, np.empty(0, dtype), bounds, reach)
+    reaches = np.full(-(-queries.size // LANES**2), reach, dtype)
+    for forest in forests:
+        if not _sweep(queries, forest, False, bounds, reaches):
+            _sweep(queries, forest, True, bounds, reaches)
     squared = bounds[: queries.size]
     distances = np.sqrt(squared)
     if max_distance < np.inf:
@@ -71,30 +68,8 @@ def distances_to_forests(
     return distances
 
 
-def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) -> Array:
-    """For each lane of each leaf, the first tolerance within which there is a neighbour."""
-    limits = np.nextafter(squared_tolerances, np.float32(np.inf))  # bounds are exclusive
-    bounds = np.full(padded(queries.size), limits[-1], limits.dtype)
-    _search(queries, [forest], limits, bounds, limits[-1])
-    classes = np.empty(len(bounds), np.uint8)
-    _classify(bounds, limits, classes)
-    return classes
-
-
-def _search(
-    queries: Tree, forests: Sequence[Forest], limits: Array, bounds: Array, reach: float
-) -> None:
-    """Lower `bounds`, of which none exceeds `reach`."""
-    reaches = np.full(-(-queries.size // LANES**2), reach, limits.dtype)
-    for forest in forests:
-        if not _sweep(queries, forest, False, limits, bounds, reaches):
-            _sweep(queries, forest, True, limits, bounds, reaches)
-
-
-def _sweep(
-    queries: Tree, forest: Forest, with_discs: bool, limits: Array, bounds: Array, reaches: Array
-) -> bool:
-    """Search all tiles that matter. An exact search by boxes gives up if it proves to be long."""
+def _sweep(queries: Tree, forest: Forest, with_discs: bool, bounds: Array, reaches: Array) -> bool:
+    """Search all tiles that matter. A search by boxes gives up if it proves to be long."""
     reach = reaches.max()
     tiles = forest.nearest_first(queries.box, reach)
     # Points first meet the tile that they lie in or over: that shortens the other searches.
@@ -107,10 +82,8 @@ def _sweep(
             group = 0
             while group < len(reaches):
                 stop_if_cancelled()
-                group = _search_tree(
-                    queries, group, tree, corners, discs, facing, limits, bounds, reaches
-                )
-                if group < len(reaches) and not with_discs and not len(limits):
+                group = _search_tree(queries, group, tree, corners, discs, facing, bounds, reaches)
+                if group < len(reaches) and not with_discs:
                     return False
             reach = reaches.max()
     return True
@@ -124,7 +97,6 @@ def _search_tree(
     corners: Array | None,
     discs: Array | None,
     facing: bool,
-    limits: Array,
     bounds: Array,
     reaches: Array,
 ) -> int:
@@ -138,13 +110,13 @@ def _search_tree(
         gap, is_facing = gap_and_facing(child(queries.nodes, queries.levels[1], group), tree, discs)
         if gap < reaches[group] and is_facing == facing:
             reaches[group], hint, visits = _search_group(
-                queries, group, tree, corners, discs, hint, follows, limits, bounds
+                queries, group, tree, corners, discs, hint, follows, bounds
             )
             follows, allowance = True, allowance + LANES * USUAL_VISITS - visits
             if allowance < 0:
                 return group + 1
             if discs is None:
-                hint = -1 if len(limits) == 0 else hint
+                hint = -1
         else:
             hint, follows = -1, False
     return len(reaches)
@@ -159,7 +131,6 @@ def _search_group(
     discs: Array | None,
     hint: int,
     follows: bool,
-    limits: Array,
     bounds: Array,
 ) -> tuple[Any, int, int]:
     """Returns the group's largest bound, the next hint, and the number of leaves visited.
@@ -177,7 +148,7 @@ def _search_group(
             if may_improve(tree, discs, DEPTH, 0, Search(packet, box, bound, np.inf), None):
                 hint = closest_leaf(tree, box) if hint < 0 else hint
                 bound, hint, visited = _search_packet(
-                    queries, leaf, tree, corners, discs, hint, limits, bounds
+                    queries, leaf, tree, corners, discs, hint, bounds
                 )
                 store(bounds, LANES * leaf, bound)
                 visits += visited
@@ -193,7 +164,6 @@ def _search_packet(
     corners: Array | None,
     discs: Array | None,
     hint: int,
-    limits: Array,
     bounds: Array,
 ) -> tuple[Lanes, int, int]:
     """Search outwards from the leaf `hint`, which becomes the last leaf that helped."""
@@ -206,36 +176,11 @@ def _search_packet(
         if leaf < 0:
             break
         if corners is None:
-            nearest = _try_points(packet, bound, tree, leaf)
+            nearest = try_points(packet, bound, tree, leaf)
         else:
             nearest = try_faces(queries, number, search, tree, corners, leaf, bounds)
         visits += 1
         if bits(nearest < bound):
-            bound, hint = _snapped(nearest, limits), leaf
+            bound, hint = nearest, leaf
             reach = largest(bound)
     return bound, hint, visits
-
-
-@inlined
-def _try_points(packet: Packet, nearest: Lanes, tree: Tree, leaf: int) -> Lanes:
-    for lane in range(LANES):
-        nearest = minimum(squared_distances(packet, leaf_point(tree.points, leaf, lane)), nearest)
-    return nearest
-
-
-@inlined
-def _snapped(bound: Lanes, limits: Array) -> Lanes:
-    """Down to the largest limit that a bound reaches, or to zero; unchanged without limits."""
-    snapped = repeat(limits.dtype.type(0)) if len(limits) else bound
-    for position in range(len(limits)):
-        snapped = where(bound >= limits[position], limits[position], snapped)
-    return snapped
-
-
-@kernel
-def _classify(bounds: Array, limits: Array, classes: Array) -> None:
-    for start in range(0, len(bounds), LANES):
-        bound, missed = load(bounds, start), repeat(np.uint8(0))
-        for position in range(len(limits)):
-            missed = missed + convert(bound >= limits[position], np.uint8)
-        store(classes, start, missed)

@@ -3,13 +3,22 @@
 A packet is sixteen query points. Each has a bound: a squared distance that a neighbour must beat.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined
-from streameval.compiled.lanes import LANES, Lanes, bits, first_lane, maximum, repeat, smallest
+from streameval.compiled.lanes import (
+    LANES,
+    Lanes,
+    bits,
+    first_lane,
+    maximum,
+    minimum,
+    repeat,
+    smallest,
+)
 from streameval.engine.search.discs import box_and_disc, disc_gaps, footprint
-from streameval.engine.search.leaves import Box, Packet
+from streameval.engine.search.leaves import Box, Packet, leaf_point
 from streameval.engine.search.tree import DEPTH, Tree, child, children
 
 
@@ -20,6 +29,7 @@ class Search(NamedTuple):
     reach: Any  # a squared gap from which no box can matter to any point of the packet
 
 
+Nearby: TypeAlias = Any  # a `Search`; or without discs, anything that has a `box` and a `reach`
 # The level, the highest level so far, the node, its child that is done already, and a stack of
 # 16-bit masks: the children still to visit on each open level.
 Walk = tuple[int, int, int, int, int]
@@ -44,35 +54,52 @@ def next_leaf(
     tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet | None
 ) -> tuple[int, Walk]:
     """-1 at the end. `discs` and `last` are as for `may_improve`."""
-    level, ceiling, node, done, pending = walk
     while True:
-        if pending & _ALL_LANES:
-            number = LANES * node + first_lane(pending)
-            pending &= pending - 1
-            if not may_improve(tree, discs, level, number, search, last):
-                continue
+        level, number, walk = next_child(tree, discs, walk, search)
+        if number < 0:
+            return number, walk
+        if may_improve(tree, discs, level, number, search, last):
             if not level:
-                return number, (level, ceiling, node, done, pending)
-            level, node = level - 1, number
-            pending = pending << LANES | _near_children(tree, discs, level, node, search)
-        elif level < ceiling:
+                return number, walk
+            walk = into(tree, discs, walk, number, search)
+
+
+@inlined
+def next_child(
+    tree: Tree, discs: Array | None, walk: Walk, search: Nearby
+) -> tuple[int, int, Walk]:
+    """The level and number of the next child within reach, which is -1 at the end."""
+    level, ceiling, node, done, pending = walk
+    while not pending & _ALL_LANES:
+        if level < ceiling:
             level, node, pending = level + 1, node >> 4, pending >> LANES
         elif ceiling == DEPTH - 1:
-            return -1, walk
+            return level, -1, walk
         else:
             if ceiling >= 0:
                 level, node, done = level + 1, node >> 4, node & 15
             near = _near_children(tree, discs, level, node, search)
             ceiling, pending = level, near & ~(1 << done)
+    number = LANES * node + first_lane(pending)
+    return level, number, (level, ceiling, node, done, pending & (pending - 1))
 
 
 @inlined
-def _near_children(tree: Tree, discs: Array | None, level: int, node: int, search: Search) -> int:
+def into(tree: Tree, discs: Array | None, walk: Walk, number: int, search: Nearby) -> Walk:
+    """Go on with the children of the child that `next_child` gave."""
+    level, ceiling, _, done, pending = walk
+    near = _near_children(tree, discs, level - 1, number, search)
+    return level - 1, ceiling, number, done, pending << LANES | near
+
+
+@inlined
+def _near_children(tree: Tree, discs: Array | None, level: int, node: int, search: Nearby) -> int:
     """A mask of the children that are worth a closer look."""
-    packet, box, bound, reach = search
-    near = bits(_child_gaps(tree, level, node, box) < reach)
+    near = bits(_child_gaps(tree, level, node, search.box) < search.reach)
     if discs is not None:
-        feet, around = footprint(packet, bound, discs[LANES * tree.levels[level + 1] + node])
+        feet, around = footprint(
+            search.packet, search.bound, discs[LANES * tree.levels[level + 1] + node]
+        )
         near &= ~bits(_child_gaps(tree, level, node, feet) > around)
     return near
 
@@ -133,6 +160,13 @@ def gaps(boxes: Box, box: Box) -> Lanes:
     y = maximum(maximum(boxes[1] - box[4], box[1] - boxes[4]), 0)
     z = maximum(maximum(boxes[2] - box[5], box[2] - boxes[5]), 0)
     return _squared_length(x, y, z)
+
+
+@inlined
+def try_points(packet: Packet, nearest: Lanes, tree: Tree, leaf: int) -> Lanes:
+    for lane in range(LANES):
+        nearest = minimum(squared_distances(packet, leaf_point(tree.points, leaf, lane)), nearest)
+    return nearest
 
 
 @inlined

@@ -10,8 +10,8 @@ from streameval.engine.beams.observation import BeamStates
 from streameval.engine.beams.sectors import each_sector
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
+from streameval.engine.search.classes import nearest_classes
 from streameval.engine.search.forest import Forest, PassingTrees
-from streameval.engine.search.nearest import nearest_classes
 from streameval.engine.search.tree import Tree
 from streameval.engine.storage.sources import row_count
 from streameval.engine.storage.tiles import PointValues, Tile, Tiling
