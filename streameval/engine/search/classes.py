@@ -164,8 +164,9 @@ def _open(bound: Lanes, sweep: _Sweep) -> Lanes:
 @inlined
 def _snapped(bound: Lanes, limits: Array) -> Lanes:
     """Down to the largest limit that a bound reaches, or to zero."""
-    snapped = repeat(np.float32(0))
-    for position in range(len(limits)):
+    # Were it all in the loop, LLVM would move half of the distances there, and spill registers.
+    snapped = where(bound >= limits[0], repeat(limits[0]), 0)
+    for position in range(1, len(limits)):
         snapped = where(bound >= limits[position], limits[position], snapped)
     return snapped
 
