@@ -25,7 +25,7 @@ def kernel_names():
 
 
 def cached(name):
-    """The signatures of a kernel's present source. Those with constants come from other kernels."""
+    """The signatures of a kernel's present source."""
     kernel = resolve_name(name)
     store = FunctionCache(kernel.py_func)
     for path in Path(store.cache_path).glob(f"{store._impl.filename_base}-*.nbi"):
@@ -34,7 +34,7 @@ def cached(name):
             stamp, overloads = pickle.load(index)
             found = [Signature.of(name, arguments) for arguments, *_ in overloads]
             if stamp == kernel._cache._stamp:
-                yield from (each for each in found if not re.search("Literal|Lanes", each[1]))
+                yield from found
 
 
 def compiles(signature):

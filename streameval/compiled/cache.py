@@ -56,6 +56,7 @@ class KernelCache:
         with suppress(Exception):
             store = self._store(signature, compiled.codegen)
             store.flush()  # the index may be damaged
+            _drop_instructions(compiled)
             store.save_overload(signature, compiled)
 
     def _store(self, signature: Any, codegen: Any, is_writable: bool = True) -> Any:
@@ -68,6 +69,17 @@ class KernelCache:
         del store._cache_file  # fails if numba has renamed it, and would ignore the new one
         store._cache_file = IndexDataCacheFile(store.cache_path, name, self._stamp)
         return store
+
+
+def _drop_instructions(compiled: Any) -> None:
+    """numba keeps them for other kernels to take in, and reads them at every load for their names.
+
+    No kernel calls another, and one that did would now fail to compile.
+    """
+    from llvmlite.binding import parse_assembly
+
+    entry = compiled.fndesc.llvm_cpython_wrapper_name
+    compiled.library._shared_module = parse_assembly(f'define void @"{entry}"() {{ ret void }}')
 
 
 @cache

@@ -29,7 +29,7 @@ _INLINED = _KERNEL | _if_supported(forceinline=True, no_cpython_wrapper=True)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and keep the machine code on disk. The caller allocates."""
+    """Compile on first use and keep the machine code on disk. Python calls it, and allocates."""
     compiled: Any = numba.njit(**_KERNEL)(function)
     if compiled is not function:  # it is under NUMBA_DISABLE_JIT
         compiled._cache = KernelCache(function, needs_runtime="_nrt" not in _KERNEL)
