@@ -15,12 +15,24 @@ from streameval.engine.search.tree import Tree
 from streameval.engine.storage.sources import surveyed
 from streameval.engine.storage.spooled_rows import SpooledRows
 from streameval.engine.storage.tiles import Tile, TileStore, Tiling
-from streameval.engine.voxels import kernels
-from streameval.engine.voxels.grids import grids
+from streameval.engine.voxels.counting import (
+    COUNT,
+    ONE,
+    RECORD,
+    STATE,
+    TOO_WIDE,
+    Work,
+    add_voxels,
+    encode_tile,
+    record_borders,
+)
 from streameval.engine.voxels.grouping import first_in_cell
+from streameval.engine.voxels.keys import FURTHEST_CELL, STATE_BITS, Grid
 from streameval.engine.voxels.states import outcomes, unobserved
 
+_SHIFTS = 0, 0.5  # of the two grids, in cells
 _BORDER_PARTS = 4  # of a tile's size: there are few records, and every thread should get some
+_NO_INSIDE = np.zeros(6, np.float32)  # for a region that was cut into several tiles
 
 
 @dataclass(frozen=True)
@@ -38,37 +50,29 @@ class VoxelAccumulator:
     """
 
     def __init__(self, session: Session, tiling: Tiling, voxel_size: float, tolerances: int):
-        self._session, self._grids = session, grids(tiling, voxel_size)
-        self._tolerances, self._state_bits = tolerances, (2 * tolerances + 1).bit_length()
+        self._session, self._tolerances = session, tolerances
+        self._regions = tiling.partition.regions
+        per_metre = np.float32(1 / float(np.float32(voxel_size)))
+        self._grids = [Grid(per_metre, np.float32(shift)) for shift in _SHIFTS]
         tables = np.zeros((2 * tolerances + 2, 2, padded(tolerances)), np.int32)
         tables[..., :tolerances] = np.stack(outcomes(tolerances), axis=1)
         groups = np.split(tables, padded(tolerances) // LANES, axis=2)
         self._tables = np.array([group.reshape(-1) for group in groups])
-        self._totals = np.zeros((len(kernels.Totals._fields), padded(tolerances)), object)
-        self._plain = np.zeros((2, len(tables)), np.int64)  # voxels of one state, and their points
-        self._lock = threading.Lock()
+        self._totals, self._lock = np.zeros((4, tolerances), object), threading.Lock()
         spool = session.spool(tiling.count * 2 + (1 << 16), BORDERS)
-        self._borders = [SpooledRows(spool, kernels.RECORD) for _ in self._grids]
+        self._borders = [SpooledRows(spool, RECORD) for _ in self._grids]
 
-    def add(self, tile: Tile, tree: Tree, states: Array, orders: Array | None = None) -> None:
-        """`orders`, from `VoxelOrders`, save the sorting where no point is unobserved."""
-        for number, (grid, border) in enumerate(zip(self._grids, self._borders, strict=True)):
-            found = grid.keys(tile, tree, states, self._state_bits, unobserved(self._tolerances))
-            if found is None:
-                columns = grid.cells(tree.rows()), states[: tree.size], np.ones(tree.size)
-                border.append(np.column_stack(columns).astype(np.float32))
-                continue
-            keys, box, layout = found
-            if orders is None:
-                keys.sort()
-            else:
-                keys = np.empty_like(keys)
-                kernels.gather(found.keys, orders[number], keys)
-            inside = int(keys.searchsorted(keys.dtype.type(layout.on_border)))
-            if inside:
-                self._finish_inside(keys[:inside])
-            records = np.empty((len(keys) - inside, kernels.RECORD), np.float32)
-            border.append(records[: kernels.decode(keys[inside:], box, layout, records)])
+    def add(self, tile: Tile, tree: Tree, states: Array) -> None:
+        region = self._regions[tile.region] if tile.whole else _NO_INSIDE
+        work, totals = Work.empty(tree.size), self._no_totals()
+        for grid, border in zip(self._grids, self._borders, strict=True):
+            count = encode_tile(tree, states, unobserved(self._tolerances), region, grid, work)
+            if count == TOO_WIDE:
+                border.append(_records_of_all(tree, states, grid))
+            elif borders := add_voxels(work, count, self._tables, totals):
+                records = np.empty((count + 1, RECORD), np.float32)
+                border.append(records[: record_borders(tree, grid, work, borders, records)])
+        self._add_totals(totals)
 
     def tally(self) -> Tally:
         size = max(1, self._session.plan.tile_points // _BORDER_PARTS)
@@ -77,12 +81,9 @@ class VoxelAccumulator:
                 source = surveyed(self._session, len(border), border.read)
                 store = TileStore(self._session, [source], size)
                 self._session.each(partial(self._merge, store), store.regions)
-        passes, counts = (self._plain @ table for table in outcomes(self._tolerances))
-        plain = [passes[0].astype(object) * kernels.ONE, counts[0], passes[1], counts[1]]
-        totals = self._totals[:, : self._tolerances] + np.array(plain, object)
-        shares, voxels, passed, counted = totals.tolist()
+        shares, voxels, passed, counted = self._totals.tolist()
         return Tally(
-            [share / (max(n, 1) * kernels.ONE) for share, n in zip(shares, voxels, strict=True)],
+            [share / (max(n, 1) * ONE) for share, n in zip(shares, voxels, strict=True)],
             [points // len(self._grids) for points in passed],
             [points // len(self._grids) for points in counted],
         )
@@ -90,23 +91,24 @@ class VoxelAccumulator:
     def _merge(self, store: TileStore, region: Tile) -> None:
         """Finish a region's border voxels. Each is numbered by the first record that it has."""
         records = store.rows(region)
-        states = records[:, kernels.STATE].astype(np.int64)
-        counts = records[:, kernels.COUNT].astype(np.int64)
-        keys = (first_in_cell(records) << self._state_bits) | states
-        keys = (keys << kernels.WEIGHT_BITS) | (counts - 1)
-        keys.sort()
-        self._finish(keys)
+        work, totals, count = Work.empty(len(records)), self._no_totals(), len(records)
+        states = records[:, STATE].astype(np.int64)
+        work.keys[:count] = first_in_cell(records) << STATE_BITS | states
+        work.weights[:count] = records[:, COUNT]
+        add_voxels(work, count, self._tables, totals)
+        self._add_totals(totals)
 
-    def _finish_inside(self, keys: Array) -> None:
-        ends, mixed = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64)
-        plain = np.zeros(self._plain.shape[1], np.int64)
-        count = kernels.set_apart(keys, self._state_bits, ends, plain, mixed)
-        self._finish(mixed[:count])
-        with self._lock:
-            self._plain += np.divmod(plain, kernels.ONE)
+    def _no_totals(self) -> Array:
+        return np.zeros((len(self._totals), padded(self._tolerances)))
 
-    def _finish(self, keys: Array) -> None:
-        totals = np.empty(self._totals.shape)
-        kernels.sum_shares(keys, self._state_bits, self._tables, kernels.Totals(*totals))
+    def _add_totals(self, totals: Array) -> None:
+        """As Python's integers: the shares of two billion voxels overflow 64 bits."""
         with self._lock:
-            self._totals += totals.astype(np.int64).astype(object)
+            self._totals += totals[:, : self._tolerances].astype(np.int64).astype(object)
+
+
+def _records_of_all(tree: Tree, states: Array, grid: Grid) -> Array:
+    with np.errstate(over="ignore"):
+        cells = np.floor(tree.rows() * grid.per_metre + grid.shift)
+    columns = cells.clip(-FURTHEST_CELL, FURTHEST_CELL), states[: tree.size], np.ones(tree.size)
+    return np.column_stack(columns).astype(np.float32)

@@ -49,8 +49,7 @@ def measure_completeness(
     def classify(number: int) -> None:
         tree, order = trees.planted(number)
         classes = nearest_classes(tree, reconstruction, squared_tolerances)
-        by_voxel = kept.voxels.of(number) if kept else None
-        states.add(trees.tiles[number], tree, order, 2 * classes + COUNTS, by_voxel)
+        states.add(trees.tiles[number], tree, order, 2 * classes + COUNTS)
 
     with session.scope():
         with session.phase("completeness"):
@@ -108,10 +107,8 @@ class _States:
         self._values = PointValues(session, tiling, np.uint8) if pictures.files[role] else None
         self.voxels = VoxelAccumulator(session, tiling, settings.voxel_size, tolerances)
 
-    def add(
-        self, tile: Tile, tree: Tree, order: Array, states: Array, by_voxel: Array | None = None
-    ) -> None:
-        self.voxels.add(tile, tree, states, by_voxel)
+    def add(self, tile: Tile, tree: Tree, order: Array, states: Array) -> None:
+        self.voxels.add(tile, tree, states)
         if self._values:
             self._values.set(tile, order, states)
         if view := self._pictures.view:

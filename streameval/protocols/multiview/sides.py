@@ -13,7 +13,6 @@ from streameval.engine.search.forest import Forest
 from streameval.engine.storage.arena import Storage
 from streameval.engine.storage.placing import moved
 from streameval.engine.storage.sources import Source
-from streameval.engine.voxels.grids import VoxelOrders
 from streameval.inputs.clouds.diagnosis import require_points
 from streameval.inputs.clouds.layouts import Layout
 from streameval.inputs.clouds.opening import OpenedSide, open_side
@@ -29,7 +28,6 @@ class Kept:
 
     forest: Forest
     sectors: list[Sector]
-    voxels: VoxelOrders
 
 
 @dataclass(frozen=True)
@@ -76,8 +74,7 @@ def keep_scans(
     forest = Forest(session, storage, truth.points)
     require_points(truth.side, forest.count)
     sectors = kept_sectors(session, storage, truth.scans)
-    voxels = VoxelOrders(session, storage, forest, settings.voxel_size)
-    return replace(truth, kept=Kept(forest, sectors, voxels))
+    return replace(truth, kept=Kept(forest, sectors))
 
 
 KEEPING_SCANS = Preparation(open_scans, keep_scans, shares.KEPT_SCANS)
