@@ -9,6 +9,7 @@ import pytest
 from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.session import Session
 from streameval.engine.runtime.workers import stop_if_cancelled
+from streameval.engine.storage.shelves import Shelves, by_shelf
 
 pytestmark = pytest.mark.windows
 
@@ -111,3 +112,18 @@ def test_threads_get_equal_parts_of_what_is_free():
     with session_with(arena=1 << 16) as session:
         session.spool(share=0.25)
         assert [spool.held for spool in session.spools(3)] == [1 << 14] * 3
+
+
+def test_shelves_hold_each_block_and_map_little_at_a_time():
+    sizes = np.random.default_rng(0).integers(1, 400_000, 60)
+    with session_with(threads=3, arena=2 << 20) as session:
+        spool = session.spool()
+        blocks = session.each(lambda size: spool.append(np.arange(size, 2 * size, 1, "f4")), sizes)
+        shelves = Shelves(spool, blocks, "f4")
+        sets = by_shelf(range(len(sizes)), shelves.shelf_of)
+        assert 5 < len(sets) < 20 and sorted(np.concatenate(sets)) == list(range(len(sizes)))
+        for tiles in sets:
+            shelf = shelves.around(tiles[0])
+            assert shelf.nbytes <= 6 << 20
+            for size, start in zip(sizes[tiles], shelves.starts[tiles], strict=True):
+                assert np.array_equal(shelf[start : start + size], np.arange(size) + size)

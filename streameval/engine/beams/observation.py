@@ -19,7 +19,7 @@ from streameval.engine.runtime.workers import run_to_end, stop_if_cancelled
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.leaves import padded
 from streameval.engine.search.tree import NODE, as_nodes
-from streameval.engine.storage.shelves import Shelf, neighbours_on_shelves
+from streameval.engine.storage.shelves import Shelves, by_shelf
 from streameval.engine.voxels.states import unobserved
 
 
@@ -48,10 +48,10 @@ class BeamStates:
         spool = session.spool(forest.count + 128 * len(forest), shares.STATES)
         state = unobserved(len(tolerances))
         fresh = (np.full(padded(tile.count), state, np.uint8) for tile in forest.tiles)
-        self.states = Shelf(spool, [spool.append(states) for states in fresh], np.uint8)
-        self._is_spilled = forest.trees.is_spilled | self.states.is_spilled
-        shared = threading.Lock()
-        self._locks = [threading.Lock() if apart else shared for apart in self._is_spilled]
+        self.states = Shelves(spool, [spool.append(states) for states in fresh], np.uint8)
+        self._shelves = list(zip(forest.trees.shelf_of, self.states.shelf_of, strict=True))
+        locks = {shelf: threading.Lock() for shelf in set(self.states.shelf_of)}
+        self._locks = [locks[shelf] for shelf in self.states.shelf_of]
         self._work = _Workbench(session.plan.tile_points // 8 + 2 * LANES)
 
     def observe(self, sector: Sector) -> None:
@@ -60,7 +60,7 @@ class BeamStates:
         near = np.empty(len(self._forest), np.int64)
         parents = np.arange(len(self._tile_nodes) // NODE)
         count = tiles_in_sight(self._tile_nodes, parents, scanner, index, near)
-        for tiles in neighbours_on_shelves(near[:count], self._is_spilled):
+        for tiles in by_shelf(near[:count].tolist(), self._shelves):
             self._observe_tiles(tiles, scanner, index)
         self._observe_overflowing(scanner, index)
 

@@ -4,6 +4,7 @@ A point's bound is the next smaller tolerance than it has reached, which prunes 
 distance would. A group of sixteen packets shares one walk.
 """
 
+from bisect import bisect_left
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ from streameval.engine.search.walk import (
     try_points,
     walk_from,
 )
-from streameval.engine.storage.shelves import neighbours_on_shelves
+from streameval.engine.storage.shelves import by_shelf
 
 _VISITS_AT_ONCE = 1 << 20  # then the kernel returns, so that Ctrl-C acts
 
@@ -66,12 +67,12 @@ def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) ->
     bounds = np.empty(padded(queries.size), np.float32)
     reaches = np.zeros(padded(leaf_count(queries.size)), np.float32)
     _begin(queries, limits[-1], bounds, reaches)
-    tiles, apart = map(np.array, forest.nearest_first(queries.box, limits[-1]))
+    tiles, apart = forest.nearest_first(queries.box, limits[-1])
     for searched, furthest in (np.float32(0), limits[0]), (limits[0], limits[-1]):
         sweep = _Sweep(limits, searched, furthest, bounds, reaches)
         reach = min(reaches.max(), furthest)
-        near = tiles[apart < reach] if reach > searched else tiles[:0]
-        for some in neighbours_on_shelves(near.astype(np.int64), forest.trees.is_spilled):
+        near = tiles[: bisect_left(apart, float(reach))] if reach > searched else []
+        for some in by_shelf(near, forest.trees.shelf_of):
             run_to_end(partial(_search_grove, queries, forest.grove(some[0]), some, sweep))
     classes = np.empty(len(bounds), np.uint8)
     _classify(queries, bounds, limits, classes)

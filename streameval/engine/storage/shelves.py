@@ -1,6 +1,6 @@
 """A flat block for each tile, such that one call of a kernel can go through many."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,27 +8,41 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.engine.storage.spool import Block, Spool
 
+_WINDOW_BYTES = 6 << 20  # mapped at a time: each mapping costs an interrupt on every core
 
-class Shelf:
-    """Blocks in memory all lie in one array. A spilled block is an array by itself."""
+
+class Shelves:
+    """Shelf 0 is the spool's memory. Each of the others is a window on a scratch file."""
 
     def __init__(self, spool: Spool, blocks: Sequence[Block], dtype: Any) -> None:
         self._spool, self._blocks, self._dtype = spool, blocks, np.dtype(dtype)
-        self.is_spilled = np.array([block.is_spilled for block in blocks], bool)
-        addresses = np.array([block.address for block in blocks], np.int64)
-        self.starts = np.where(self.is_spilled, 0, addresses // self._dtype.itemsize)
+        self.shelf_of, self.starts = [0] * len(blocks), np.empty(len(blocks), np.int64)
+        self._windows = [Block(0, (0,), self._dtype)]
+        for tile in sorted(range(len(blocks)), key=lambda tile: blocks[tile].address):
+            block, first = blocks[tile], self._windows[-1].address
+            if block.is_spilled:
+                if block.address + block.size - first > _WINDOW_BYTES:
+                    self._windows.append(block)
+                    first = block.address
+                length = (block.address + block.size - first) // self._dtype.itemsize
+                self._windows[-1] = Block(first, (length,), self._dtype)
+            self.shelf_of[tile] = len(self._windows) - 1
+            self.starts[tile] = (block.address - first) // self._dtype.itemsize
 
     def of(self, tile: int) -> Array:
         return self._spool.view(self._blocks[tile])
 
     def around(self, tile: int) -> Array:
-        """The array in which a tile's block begins at `starts[tile]`."""
-        return self.of(tile) if self.is_spilled[tile] else self._spool.memory.view(self._dtype)
+        """The shelf on which a tile's block begins at `starts[tile]`."""
+        shelf = self.shelf_of[tile]
+        if shelf:
+            return self._spool.view(self._windows[shelf])
+        return self._spool.memory.view(self._dtype)
 
 
-def neighbours_on_shelves(tiles: Array, is_spilled: Array) -> Iterator[Array]:
-    """`tiles` in sets that each lie in one array: those in memory, and then each of the others."""
-    are_spilled = is_spilled[tiles]
-    if not are_spilled.all():
-        yield tiles[~are_spilled]
-    yield from tiles[are_spilled, None]
+def by_shelf(tiles: Iterable[int], shelf_of: Sequence[Hashable]) -> list[Array]:
+    """`tiles` in sets that each lie on one shelf."""
+    sets: dict[Hashable, list[int]] = {}
+    for tile in tiles:
+        sets.setdefault(shelf_of[tile], []).append(tile)
+    return [np.array(some, np.int64) for some in sets.values()]
