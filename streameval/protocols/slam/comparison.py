@@ -1,5 +1,6 @@
 """ETH3D's SLAM protocol: absolute and relative trajectory errors under SE(3) and Sim(3)."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ def compare(inputs: SlamInputs, official: bool) -> tuple[dict[str, Comparison], 
     aligned, lengths_along = [poses for poses, _ in fits.values()], path.tolist()
     curves = {}
     for distance in DISTANCES:
-        ends = np.array(_ends(lengths_along, distance, official), np.int64)
+        ends = np.array(_ends(lengths_along, (path + distance).tolist(), official), np.int64)
         curves[distance] = _relative_errors(aligned, truth, _stretches(path, ends, distance))
     comparisons = {}
     for number, (mode, (poses, scale)) in enumerate(fits.items()):
@@ -146,18 +147,17 @@ def _motion(poses: Trajectory, starts: Array, ends: Array) -> tuple[Array, Array
     return rotations.product(back, poses.rotations.take(starts, 0)), move
 
 
-def _ends(path: list[float], distance: float, official: bool) -> list[int]:
-    """For each image, the one about `distance` later, until the path runs out.
+def _ends(path: list[float], targets: list[float], official: bool) -> list[int]:
+    """For each image, the one about as far along the path as its target, until the path runs out.
 
     Official arithmetic stalls where the truth stands still.
     """
-    ends, end, last = list[int](), 0, len(path) - 1
-    for start in path:
-        target = start + distance
-        miss = abs(target - path[end])
-        while (ahead := abs(target - path[end + 1])) < miss or (ahead == miss and not official):
-            end += 1
-            if end == last:
-                return ends
-        ends.append(end)
+    ends, end, ahead = list[int](), 0, iter(path)
+    here, following, takes_ties = next(ahead), next(ahead), not official
+    with suppress(StopIteration):
+        for target in targets:
+            miss = abs(target - here)
+            while (other := abs(target - following)) < miss or (other == miss and takes_ties):
+                here, following, end = following, next(ahead), end + 1
+            ends.append(end)
     return ends
