@@ -80,3 +80,10 @@ def test_scratch_is_not_in_ram(tmp_path, monkeypatch):
     assert limits.default_scratch() == str(tmp_path.resolve())
     mounts.append(SimpleNamespace(mountpoint=str(tmp_path.resolve()), fstype="tmpfs"))
     assert limits.default_scratch().endswith("/var/tmp")
+
+
+@pytest.mark.parametrize("memory, threads", [(320, 1), (360, 2), (512, 6), (2048, 16)])
+def test_threads_and_arena_share_the_budget(memory, threads):
+    plan = budget.make_plan(memory * MIB, 16, None)
+    used = budget.RUNTIME_BYTES + threads * budget.THREAD_BYTES + plan.arena_bytes
+    assert plan.threads == threads and 0.95 * memory * MIB < used <= memory * MIB

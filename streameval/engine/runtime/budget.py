@@ -16,16 +16,19 @@ from streameval.errors import InputError, UsageError, blaming
 from streameval.system import free_address_space
 
 # Python, the libraries, and numba while it compiles, which can happen at any point of a first run.
-RUNTIME_BYTES = 272 * MIB
+RUNTIME_BYTES = 280 * MIB
 # Measured under Wine, the compiler adds 135 MiB, with SciPy's BLAS, which it loads if it can.
 _LATE_IMPORT_BYTES = (144 if sys.platform == "win32" else 48) * MIB
-THREAD_BYTES = 40 * MIB  # one tile, its index, and the part of a spilled one that it maps
+THREAD_BYTES = (
+    32 * MIB
+)  # a tile or a slice of a scan, its index, and the spilled trees that it maps
 OCCLUSION_BYTES = 16 * MIB  # more, to draw a mesh: a band's rays, and an image's silhouettes
 LEAST_ARENA = 8 * MIB
+_FOR_THREADS = 200 * MIB  # of a budget so small that a large input spills anyway
 LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + LEAST_ARENA
 # Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
 # each thread's stack, heap and BLAS buffer.
-_LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 104 * MIB
+_LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 112 * MIB
 _LEAST_ADDRESSES = 192 * MIB  # for one thread that spills everything
 
 
@@ -93,7 +96,8 @@ def make_plan(
 
 def _divide(free: int, threads: int, per_thread: int, kept: int = 0) -> tuple[int, int]:
     """How many of the threads fit, and the bytes that they leave for the arena."""
-    workers = max(1, min(threads, min(free * 2 // 3, free - kept) // per_thread))
+    room = min(max(free * 2 // 3, _FOR_THREADS), free - max(kept, LEAST_ARENA))
+    workers = max(1, min(threads, room // per_thread))
     # A sixteenth is left for what grows slowly with the input: samples and tile directories.
     return workers, max((free - workers * per_thread) * 15 // 16 - kept, 0)
 
