@@ -1,8 +1,9 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from streameval import UsageError
+from streameval import UsageError, evaluate_multiview
 from streameval.engine.runtime import budget, limits
 from streameval.engine.runtime.limits import MIB
 
@@ -82,8 +83,21 @@ def test_scratch_is_not_in_ram(tmp_path, monkeypatch):
     assert limits.default_scratch().endswith("/var/tmp")
 
 
-@pytest.mark.parametrize("memory, threads", [(320, 1), (360, 2), (512, 6), (2048, 16)])
+@pytest.mark.parametrize("memory, threads", [(320, 1), (360, 2), (512, 5), (2048, 16)])
 def test_threads_and_arena_share_the_budget(memory, threads):
     plan = budget.make_plan(memory * MIB, 16, None)
     used = budget.RUNTIME_BYTES + threads * budget.THREAD_BYTES + plan.arena_bytes
     assert plan.threads == threads and 0.95 * memory * MIB < used <= memory * MIB
+
+
+def test_more_points_than_a_budget_can_sample_are_refused_unread():
+    scan = [(np.ones((20, 3)), np.eye(4))]
+    endless = np.broadcast_to(np.float32(1), (3 * 600 * MIB - 20, 3))
+    with pytest.raises(UsageError, match="for 1,887,436,800 points; the minimum is 600 MiB"):
+        evaluate_multiview(endless, scan, memory="512MiB")
+
+
+def test_the_sample_of_a_billion_points_comes_out_of_the_arena():
+    small, large = (budget.make_plan("1GiB", 2, None, points=count) for count in (10**8, 10**9))
+    assert small == budget.make_plan("1GiB", 2, None)
+    assert small.arena_bytes - large.arena_bytes == 45 * MIB

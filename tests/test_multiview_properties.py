@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streameval import evaluate_multiview
+from streameval.engine.storage import directory
 from streameval.geometry.rotations import matrices_from_quaternions
 from streameval.geometry.transforms import translation
 from tests import oracle
@@ -152,3 +153,16 @@ def test_only_a_shuffled_scan_is_sorted_as_a_whole(resize, no_returns):
     assert [getattr(ordered, name) for name in SCORES] == [getattr(shuffled, n) for n in SCORES]
     more = shuffled.resources.spilled - ordered.resources.spilled
     assert more == pytest.approx(scan.nbytes, rel=0.1)
+
+
+@pytest.mark.parametrize("numbers", [1, 300])
+def test_a_directory_of_many_pages_changes_nothing(resize, monkeypatch, tmp_path, numbers):
+    def scored(name):
+        result = evaluate_multiview(*random_scene(2, {"copies"}), accuracy_classes=tmp_path / name)
+        return [getattr(result, key) for key in SCORES], (tmp_path / name).read_bytes()
+
+    plain = scored("plain.ply")
+    resize(tile_points=60, chunk_points=23)
+    monkeypatch.setattr(directory, "_PAGE_NUMBERS", numbers)
+    monkeypatch.setattr("streameval.engine.storage.tiles._LEAST_PIECE", 1)
+    assert scored("paged.ply") == plain

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from streameval.engine.runtime.budget import Plan
+from streameval.engine.runtime.budget import WINDOW_BYTES, Plan
 from streameval.engine.runtime.session import Session
 from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.storage.shelves import Shelves, by_shelf
@@ -121,9 +121,9 @@ def test_shelves_hold_each_block_and_map_little_at_a_time():
         blocks = session.each(lambda size: spool.append(np.arange(size, 2 * size, 1, "f4")), sizes)
         shelves = Shelves(spool, blocks, "f4")
         sets = by_shelf(range(len(sizes)), shelves.shelf_of)
-        assert 5 < len(sets) < 20 and sorted(np.concatenate(sets)) == list(range(len(sizes)))
+        assert 5 < len(sets) < 30 and sorted(np.concatenate(sets)) == list(range(len(sizes)))
         for tiles in sets:
             shelf = shelves.around(tiles[0])
-            assert shelf.nbytes <= 6 << 20
+            assert shelf.nbytes <= WINDOW_BYTES
             for size, start in zip(sizes[tiles], shelves.starts[tiles], strict=True):
                 assert np.array_equal(shelf[start : start + size], np.arange(size) + size)

@@ -20,7 +20,7 @@ from streameval.engine.storage.tiles import Tile, TileStore
 
 # A small scan is cut up too, because a wide sector is bent and rules little out.
 _SECTORS, _LEAST = 24, 4096
-_SLICE_SECTORS = 8  # a scanner's columns, as many as make that many sectors, are about square ones
+_SLICE_SECTORS = 6  # a scanner's columns, as many as make that many sectors, are about square ones
 # Of neighbouring directions in a sample, the share that may lie in different slices. It is a few
 # in a hundred for a scanner's own order, and a half or more for a shuffled scan.
 _MOST_CROSSINGS = 1 / 3

@@ -19,16 +19,19 @@ from streameval.system import free_address_space
 RUNTIME_BYTES = 280 * MIB
 # Measured under Wine, the compiler adds 135 MiB, with SciPy's BLAS, which it loads if it can.
 _LATE_IMPORT_BYTES = (144 if sys.platform == "win32" else 48) * MIB
-THREAD_BYTES = (
-    32 * MIB
-)  # a tile or a slice of a scan, its index, and the spilled trees that it maps
+WORKING_BYTES = 28 * MIB  # a thread's run, tile or slice of a scan, and its index
+WINDOW_BYTES = 4 * MIB  # of a scratch file; a thread maps one for trees and one for their states
+THREAD_BYTES = WORKING_BYTES + 2 * WINDOW_BYTES
 OCCLUSION_BYTES = 16 * MIB  # more, to draw a mesh: a band's rays, and an image's silhouettes
-LEAST_ARENA = 8 * MIB
+LEAST_ARENA = 4 * MIB
+# The sample that tiles are drawn from cannot spill. It is allowed for in coarse steps, so that like
+# inputs get one size of arena, and may take up to a sixth of the budget.
+_SAMPLE_POINTS, _SAMPLE_BYTES, _MOST_POINTS_PER_BYTE = 150_000_000, 8 * MIB, 3
 _FOR_THREADS = 200 * MIB  # of a budget so small that a large input spills anyway
 LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + LEAST_ARENA
 # Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
 # each thread's stack, heap and BLAS buffer.
-_LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 112 * MIB
+_LATE_ADDRESSES, _THREAD_ADDRESSES = 384 * MIB, 108 * MIB
 _LEAST_ADDRESSES = 192 * MIB  # for one thread that spills everything
 
 
@@ -68,7 +71,10 @@ class Plan:
     @property
     def sample_step(self) -> int:
         """Tile borders are drawn from one point in this many."""
-        return max(1, self.tile_points // 256)
+        return max(1, self.tile_points // 128)
+
+    def require_room_for(self, points: int) -> None:
+        require_memory(self.memory, points // _MOST_POINTS_PER_BYTE, f" for {points:,} points")
 
     def less(self, kept: int) -> "Plan":
         """For the work beside something that keeps part of the arena."""
@@ -76,13 +82,21 @@ class Plan:
 
 
 def make_plan(
-    memory: Memory, threads: int | None, scratch: FilePath | None, opening_bytes: int = 0
+    memory: Memory,
+    threads: int | None,
+    scratch: FilePath | None,
+    opening_bytes: int = 0,
+    points: int = 0,
 ) -> Plan:
-    """`opening_bytes` is what each thread needs for inputs that cannot be read in pieces."""
+    """`opening_bytes` is what each thread needs for inputs that cannot be read in pieces.
+
+    `points` is how many the inputs are known to have.
+    """
     budget, taken = budget_and_taken(memory)
     runtime = max(RUNTIME_BYTES, taken + _LATE_IMPORT_BYTES)
     kept = memory.kept if isinstance(memory, Remainder) else 0
-    free, per_thread = budget - runtime, THREAD_BYTES + opening_bytes
+    free = budget - runtime - points // _SAMPLE_POINTS * _SAMPLE_BYTES
+    per_thread = THREAD_BYTES + opening_bytes
     require_memory(budget, runtime + per_thread + max(kept, LEAST_ARENA))
     workers, arena = _divide(free, thread_count(threads), per_thread, kept)
     if (addresses := free_address_space()) is not None:
@@ -91,14 +105,17 @@ def make_plan(
         free = max(addresses - _LATE_ADDRESSES, per_thread + LEAST_ARENA)
         workers, reservable = _divide(free, workers, per_thread)
         arena = min(arena, reservable)
-    return Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
+    plan = Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
+    plan.require_room_for(points)
+    return plan
 
 
 def _divide(free: int, threads: int, per_thread: int, kept: int = 0) -> tuple[int, int]:
     """How many of the threads fit, and the bytes that they leave for the arena."""
     room = min(max(free * 2 // 3, _FOR_THREADS), free - max(kept, LEAST_ARENA))
     workers = max(1, min(threads, room // per_thread))
-    # A sixteenth is left for what grows slowly with the input: samples and tile directories.
+    # A sixteenth is left for what grows slowly with the input: lists of tiles, and the sample
+    # of a small input or of one whose size is not known yet.
     return workers, max((free - workers * per_thread) * 15 // 16 - kept, 0)
 
 

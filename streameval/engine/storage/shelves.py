@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.engine.runtime.budget import WINDOW_BYTES
 from streameval.engine.storage.spool import Block, Spool
-
-_WINDOW_BYTES = 6 << 20  # mapped at a time: each mapping costs an interrupt on every core
 
 
 class Shelves:
-    """Shelf 0 is the spool's memory. Each of the others is a window on a scratch file."""
+    """Shelf 0 is the spool's memory. Each of the others is a window on a scratch file.
+
+    A window holds several blocks, because unmapping one interrupts every core.
+    """
 
     def __init__(self, spool: Spool, blocks: Sequence[Block], dtype: Any) -> None:
         self._spool, self._blocks, self._dtype = spool, blocks, np.dtype(dtype)
@@ -21,7 +23,7 @@ class Shelves:
         for tile in sorted(range(len(blocks)), key=lambda tile: blocks[tile].address):
             block, first = blocks[tile], self._windows[-1].address
             if block.is_spilled:
-                if block.address + block.size - first > _WINDOW_BYTES:
+                if block.address + block.size - first > WINDOW_BYTES:
                     self._windows.append(block)
                     first = block.address
                 length = (block.address + block.size - first) // self._dtype.itemsize

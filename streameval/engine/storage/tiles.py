@@ -9,11 +9,12 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.jit import kernel
 from streameval.engine.runtime import shares
-from streameval.engine.runtime.budget import THREAD_BYTES, Plan, require_memory
+from streameval.engine.runtime.budget import WORKING_BYTES, Plan
 from streameval.engine.runtime.session import Session
+from streameval.engine.storage.directory import Directory
 from streameval.engine.storage.partition import Partition
 from streameval.engine.storage.sources import Run, Source, row_count, runs_of, spans
-from streameval.engine.storage.spool import ALIGNMENT, Block, Spool
+from streameval.engine.storage.spool import ALIGNMENT, Spool
 
 _LEAST_PIECE = 64  # rows that a run gives a tile on average, even from a shuffled file
 _WORKING_COPIES = 4  # of a run, while it is read, moved and sorted
@@ -37,12 +38,12 @@ class Tiling:
     runs: list[Run]
     keys: Callable[[Array], Array]
     partition: Partition
-    starts: Array  # by region, then run: where the region begins in the sorted run
+    directory: Directory
 
     @property
     def kept(self) -> Array:
         """The number of rows with finite keys in each run."""
-        return self.starts[-2].astype(np.int64)
+        return self.directory.kept
 
     @property
     def count(self) -> int:
@@ -50,17 +51,14 @@ class Tiling:
 
     def pieces(self, tile: Tile, runs: Array, row_bytes: int) -> tuple[Array, Array]:
         """The addresses and sizes of a tile's pieces, for runs at the given addresses."""
-        starts = self.starts[tile.region].astype(np.int64)
-        lengths = self.starts[tile.region + 1] - starts
+        starts, stops = self.directory.bounds(tile.region)
+        lengths = stops - starts
         if not tile.whole:
             before = np.cumsum(lengths) - lengths
             skipped = (tile.first - before).clip(0, lengths)
             lengths = (tile.first + tile.count - before).clip(0, lengths) - skipped
             starts += skipped
         return runs + starts * row_bytes, lengths * row_bytes
-
-    def bytes_for(self, row_bytes: int) -> int:
-        return sum((run.stop - run.start) * row_bytes + ALIGNMENT for run in self.runs)
 
     def reread(self, run: Run) -> tuple[Array, Array]:
         """A run's rows in input order, and which of them each kept row is."""
@@ -86,20 +84,25 @@ class TileStore:
         spool: Spool | None = None,
         share: float = 1.0,
     ) -> None:
+        session.plan.require_room_for(row_count(sources))
         tile_points = tile_points or session.plan.tile_points
         sample = np.concatenate([source.sample for source in sources])
         self._width, self._dtype = sample.shape[1], sample.dtype
         row_bytes = self._width * sample.itemsize
         partition = Partition(keys(sample), max(1, tile_points // session.plan.sample_step))
         runs = _plan_runs(session.plan, sources, len(partition), row_bytes)
-        starts = np.empty((len(partition) + 2, len(runs)), np.int32)
-        self.tiling = Tiling(sources, runs, keys, partition, starts)
-        self._spool = spool or session.spool(self.tiling.bytes_for(row_bytes), share)
-        total = row_count(sources)
-        blocks = session.each(self._keep, range(len(runs)), work=total)
-        self._addresses = np.array([block.address for block in blocks], np.int64)
-        self.count = self.tiling.count
-        counts = np.diff(starts[:-1].sum(axis=1, dtype=np.int64)).tolist()
+        self._spool = spool or session.spool(_bytes_for(runs, row_bytes), share)
+        self._addresses = np.empty(len(runs), np.int64)
+
+        def keep(number: int) -> Array:
+            rows = runs[number].read()
+            with self._spool.filling(rows.shape, rows.dtype) as (block, out):
+                self._addresses[number] = block.address
+                return partition.sort(keys(rows), rows, out)
+
+        directory = Directory(session, len(partition), len(runs), keep, row_count(sources))
+        self.tiling = Tiling(sources, runs, keys, partition, directory)
+        self.count, counts = self.tiling.count, directory.counts.tolist()
         self.regions = [Tile(region, 0, n, True) for region, n in enumerate(counts) if n]
         self.tiles = [
             Tile(whole.region, first, stop - first, stop - first == whole.count)
@@ -112,22 +115,14 @@ class TileStore:
         self._spool.transfer(*self.tiling.pieces(tile, self._addresses, rows[0].nbytes), rows)
         return rows
 
-    def _keep(self, number: int) -> Block:
-        tiling = self.tiling
-        rows = tiling.runs[number].read()
-        with self._spool.filling(rows.shape, rows.dtype) as (block, out):
-            tiling.starts[:, number] = tiling.partition.sort(tiling.keys(rows), rows, out)
-        return block
-
 
 def _plan_runs(plan: Plan, sources: Sequence[Source], regions: int, row_bytes: int) -> list[Run]:
-    longest = THREAD_BYTES // (_WORKING_COPIES * row_bytes + 8)
-    length = min(max(plan.run_points, _LEAST_PIECE * regions), longest)
-    runs = runs_of(sources, length)
-    directory = 4 * len(runs) * regions
-    total = row_count(sources)
-    require_memory(plan.memory, 16 * directory, f" for {total:,} points")
-    return runs
+    longest = WORKING_BYTES // (_WORKING_COPIES * row_bytes + 8)
+    return runs_of(sources, min(max(plan.run_points, _LEAST_PIECE * regions), longest))
+
+
+def _bytes_for(runs: Sequence[Run], row_bytes: int) -> int:
+    return sum((run.stop - run.start) * row_bytes + ALIGNMENT for run in runs)
 
 
 class PointValues:
@@ -135,7 +130,7 @@ class PointValues:
 
     def __init__(self, session: Session, tiling: Tiling, dtype: Any) -> None:
         self.tiling, self.dtype = tiling, np.dtype(dtype)
-        self._spool = session.spool(tiling.bytes_for(self.dtype.itemsize), shares.VALUES)
+        self._spool = session.spool(_bytes_for(tiling.runs, self.dtype.itemsize), shares.VALUES)
         self._blocks = [self._spool.append(np.zeros(kept, dtype)) for kept in tiling.kept]
         self._addresses = np.array([block.address for block in self._blocks], np.int64)
 

@@ -109,13 +109,14 @@ def plan_reading(
     opening_bytes: int = 0,
 ) -> Plan:
     """A plan with room for the hungriest decoder among the sides, or for `opening_bytes`."""
-    plan = make_plan(memory, threads, scratch, opening_bytes)
+    points = sum(part.cloud.count or 0 for side in sides for part in side.parts)
+    plan = make_plan(memory, threads, scratch, opening_bytes, points)
     clouds = [part.cloud for side in sides for part in side.parts if part.cloud.held_bytes]
     if not clouds:
         return plan
     cloud = max(clouds, key=lambda cloud: cloud.held_bytes)
     try:
-        return make_plan(memory, threads, scratch, max(cloud.held_bytes, opening_bytes))
+        return make_plan(memory, threads, scratch, max(cloud.held_bytes, opening_bytes), points)
     except UsageError as error:
         raise UsageError(
             f"{cloud.name} can be read only in very large pieces, so {error}"
