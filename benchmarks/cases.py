@@ -81,7 +81,8 @@ def _labelled(*labels: str) -> Callable[[str], list[float]]:
 
 def all_cases(peers: Peers, seed: str) -> Iterator[Case]:
     clouds = _multiview, _error_clouds, _hard_shapes, _growth, _distance, _tanks, _readers
-    for cases in *clouds, _surfaces, _twoview, _depth, _pointmap, _pose, _slam, _batches:
+    clouds += _surfaces, _ground_truth
+    for cases in *clouds, _twoview, _depth, _pointmap, _pose, _slam, _batches:
         yield from cases(peers, seed)
     yield Case("help", ["nothing"], [Contender("--help", ["streameval", "--help"], lambda _: [])])
 
@@ -113,9 +114,11 @@ def _multiview(peers: Peers, seed: str) -> Iterator[Case]:
     alone = " ".join(single.command)
     # Two processes that share nothing show how much a second core can give on this machine.
     twice = Contender("two at once", ["sh", "-c", f"{alone} & {alone}; wait"], lambda _: [])
+    older = _scored("without AVX-512", before="env NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=")
     for name in "office", "courtyard":
         inputs = ["scene", name, "1", seed]
         yield Case(f"multiview {name}", inputs, usual)
+        yield Case(f"processors {name}", inputs, [older, default])
         yield Case(f"shuffled {name}", inputs, shuffled)
         yield Case(f"threads {name}", inputs, [default, single, twice])
     driver = [sys.executable, str(Path(__file__).with_name("prepared.py"))]
@@ -126,6 +129,7 @@ def _multiview(peers: Peers, seed: str) -> Iterator[Case]:
     ]
     yield Case("prepared truth", ["scene", "office", "1", seed], repeated)
     yield Case("multiview campus", ["scene", "campus", "1", seed], [default, bounded])
+    yield Case("a billion points", ["scene", "campus", "2.3", seed], [bounded])
 
 
 def _error_clouds(_: Peers, seed: str) -> Iterator[Case]:
@@ -214,6 +218,15 @@ def _surfaces(peers: Peers, seed: str) -> Iterator[Case]:
             yield Case(f"DTU {kind} {share}", ["dtu", density, seed], contenders, closeness=2e-6)
         contenders = _both_budgets("mesh.ply room0_mesh.ply --protocol replica")
         yield Case(f"Replica {share}", ["replica", density, seed], contenders, closeness=0)
+
+
+def _ground_truth(_: Peers, seed: str) -> Iterator[Case]:
+    words = "ground-truth scan_alignment.mlp sparse {fresh}/out"
+    contenders = [
+        ours("points only", f"{words} --points-only", "kept", 512),
+        ours("with depth maps", words, "kept", 512),
+    ]
+    yield Case("ground-truth", ["survey", "26", seed], contenders, closeness=0)
 
 
 def _both_budgets(words: str) -> list[Contender]:

@@ -11,7 +11,8 @@ from benchmarks import point_maps, shapes, surfaces, tanks_and_temples
 from streameval.datasets.splits import SPLITS
 from streameval.datasets.synthetic import FUSED_VERTEX, LAYOUTS, Site, write_cloud, write_scans
 from streameval.formats.maps.pfm import pfm_bytes
-from tests import writers
+from streameval.geometry.rotations import about_axis
+from tests import surveys, writers
 
 folder = Path(sys.argv[1])
 
@@ -50,6 +51,20 @@ def shape(name: str, seed: str) -> None:
     }
     write_scans(folder, scans)
     write_cloud(folder / "fused.ply", changed.get(name, lambda: [points])())
+
+
+def survey(images: str, seed: str) -> None:
+    """`office`, and a COLMAP model of 24-megapixel fisheye images from around its stations."""
+    random, site = np.random.default_rng(int(seed)), Site(LAYOUTS["office"], 1, int(seed))
+    scans = [(list(batches), pose) for batches, pose in site.scans()]
+    write_scans(folder, scans)
+    poses = np.array([scans[number % len(scans)][1] for number in range(int(images))])
+    level = [[0, 0, 1], [-1, 0, 0], [0, -1, 0]]
+    poses[:, :3, :3] = about_axis(2, random.uniform(0, 360, len(poses))) @ level
+    poses[:, :3, 3] += random.uniform(-0.4, 0.4, (len(poses), 3))
+    lens = "3410 3409 3036 2013 0.21 0.21 -0.0001 0.0004 -0.16 0.41 -0.0001 0.0009"
+    model = surveys.write_model(folder / "sparse", poses=poses)
+    (model / "cameras.txt").write_text(f"1 THIN_PRISM_FISHEYE 6048 4032 {lens}\n")
 
 
 def tanks(density: str, seed: str) -> None:
