@@ -1,7 +1,7 @@
 """The first tolerance within which each point of a tree has a neighbour in a forest.
 
-A point's bound is the next smaller tolerance than it has reached, which prunes far more than a
-distance would. A group of sixteen packets shares one walk.
+A packet looks only inside the next smaller tolerance than it has reached, which prunes far more
+than a distance would. A group of sixteen packets shares one walk.
 """
 
 from bisect import bisect_left
@@ -46,10 +46,10 @@ class _Sweep(NamedTuple):
     """One pass over a forest. All of it is squared, and exclusive."""
 
     limits: Array  # the tolerances
-    searched: Any  # how far earlier passes have looked
-    furthest: Any  # and how far this one does
-    bounds: Array  # of each point
-    reaches: Array  # the largest bound of each packet
+    settled: Any  # a point with a neighbour this near needs nothing from this pass
+    furthest: Any  # that this pass looks
+    nearest: Array  # of each point's neighbours so far
+    reaches: Array  # of each packet: the largest limit that any of its points has yet to beat
 
 
 class _Group(NamedTuple):
@@ -64,27 +64,26 @@ def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) ->
     bounds the second.
     """
     limits = np.nextafter(squared_tolerances, np.float32(np.inf))
-    bounds = np.empty(padded(queries.size), np.float32)
+    nearest = np.empty(padded(queries.size), np.float32)
     reaches = np.zeros(padded(leaf_count(queries.size)), np.float32)
-    _begin(queries, limits[-1], bounds, reaches)
+    _begin(queries, limits[-1], nearest, reaches)
     tiles, apart = forest.nearest_first(queries.box, limits[-1])
-    for searched, furthest in (np.float32(0), limits[0]), (limits[0], limits[-1]):
-        sweep = _Sweep(limits, searched, furthest, bounds, reaches)
-        reach = min(reaches.max(), furthest)
-        near = tiles[: bisect_left(apart, float(reach))] if reach > searched else []
+    for settled, furthest in zip(limits[:2], limits[[0, -1]], strict=False):
+        sweep, reach = _Sweep(limits, settled, furthest, nearest, reaches), reaches.max()
+        near = tiles[: bisect_left(apart, float(min(reach, furthest)))] if reach >= settled else []
         for some in by_shelf(near, forest.trees.shelf_of):
             run_to_end(partial(_search_grove, queries, forest.grove(some[0]), some, sweep))
-    classes = np.empty(len(bounds), np.uint8)
-    _classify(queries, bounds, limits, classes)
+    classes = np.empty(len(nearest), np.uint8)
+    _classify(queries, nearest, limits, classes)
     return classes
 
 
 @kernel
-def _begin(queries: Tree, limit: Any, bounds: Array, reaches: Array) -> None:
+def _begin(queries: Tree, limit: Any, nearest: Array, reaches: Array) -> None:
     """A leaf of copies is not searched for: it takes the classes of the leaf before."""
-    for leaf in range(len(bounds) // LANES):
+    for leaf in range(len(nearest) // LANES):
         reaches[leaf] = 0 if leaf and repeats(queries, leaf, leaf - 1) else limit
-        store(bounds, LANES * leaf, repeat(reaches[leaf]))
+        store(nearest, LANES * leaf, repeat(reaches[leaf]))
 
 
 @kernel
@@ -139,7 +138,8 @@ def _hopeful(queries: Tree, first: int, near: int, box: Box, level: int, sweep: 
     while near and not (level and hopeful):
         lane, near = first_lane(near), near & (near - 1)
         x, y, z = leaf_points(queries.points, first + lane)
-        bound = _open(load(sweep.bounds, LANES * (first + lane)), sweep)
+        nearest = load(sweep.nearest, LANES * (first + lane))
+        bound = minimum(_open(nearest, sweep), sweep.reaches[first + lane])
         hopeful |= (bits(gaps((x, y, z, x, y, z), box) < bound) != 0) << lane
     return hopeful
 
@@ -150,34 +150,34 @@ def _try_leaf(
 ) -> None:
     while hopeful:
         number, hopeful = first + first_lane(hopeful), hopeful & (hopeful - 1)
-        packet, bound = leaf_points(queries.points, number), load(sweep.bounds, LANES * number)
-        bound = _snapped(try_points(packet, bound, tree, leaf), sweep.limits)
-        store(sweep.bounds, LANES * number, bound)
-        sweep.reaches[number] = largest(bound)
+        packet, nearest = leaf_points(queries.points, number), load(sweep.nearest, LANES * number)
+        nearest = try_points(packet, nearest, tree, leaf)
+        store(sweep.nearest, LANES * number, nearest)
+        sweep.reaches[number] = largest(nearest)
+    store(sweep.reaches, first, _snapped(load(sweep.reaches, first), sweep.limits))
 
 
 @inlined
 def _open(bound: Lanes, sweep: _Sweep) -> Lanes:
-    """How far this pass has to look; not at all if earlier ones have looked far enough."""
-    return where(bound > sweep.searched, minimum(bound, sweep.furthest), 0)
+    """How far this pass has to look."""
+    return where(bound >= sweep.settled, minimum(bound, sweep.furthest), 0)
 
 
 @inlined
 def _snapped(bound: Lanes, limits: Array) -> Lanes:
     """Down to the largest limit that a bound reaches, or to zero."""
-    # Were it all in the loop, LLVM would move half of the distances there, and spill registers.
-    snapped = where(bound >= limits[0], repeat(limits[0]), 0)
-    for position in range(1, len(limits)):
+    snapped = repeat(np.float32(0))
+    for position in range(len(limits)):
         snapped = where(bound >= limits[position], limits[position], snapped)
     return snapped
 
 
 @kernel
-def _classify(queries: Tree, bounds: Array, limits: Array, classes: Array) -> None:
+def _classify(queries: Tree, nearest: Array, limits: Array, classes: Array) -> None:
     missed = repeat(np.uint8(0))
-    for leaf in range(len(bounds) // LANES):
+    for leaf in range(len(nearest) // LANES):
         if not (leaf and repeats(queries, leaf, leaf - 1)):
-            bound, missed = load(bounds, LANES * leaf), repeat(np.uint8(0))
+            bound, missed = load(nearest, LANES * leaf), repeat(np.uint8(0))
             for position in range(len(limits)):
                 missed = missed + convert(bound >= limits[position], np.uint8)
         store(classes, LANES * leaf, missed)
