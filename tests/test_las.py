@@ -240,3 +240,12 @@ def test_uncompressed_las_is_read_in_place_and_counts_each_excluded_point_once(t
     for start, stop in (0, 50), (20, 200), (0, 31), (250, 300), (7, 7):
         assert (np.isnan(cloud.read(start, stop)).all(axis=1) == (classes[start:stop] == 7)).all()
     assert (cloud.count, cloud.excluded, cloud.blanked) == (300, 100, 100)
+
+
+def test_a_laz_waits_in_scratch_as_its_integers(tmp_path, resize):
+    points, spilled = np.random.default_rng(0).uniform(0, 9, (50_000, 3)), []
+    resize(arena_bytes=0)
+    for name in "a.las", "a.laz":
+        write_las(tmp_path / name, points)
+        spilled.append(evaluate_distance(tmp_path / name, points[:99]).resources.spilled)
+    assert spilled[1] - spilled[0] == pytest.approx(12 * len(points), rel=0.01)

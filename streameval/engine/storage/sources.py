@@ -73,8 +73,8 @@ def cloud_source(session: Session, spool: Spool, cloud: Cloud) -> Source:
     """A cloud's coordinates as stored."""
     if cloud.count is not None:
         return surveyed(session, cloud.count, cloud.read)
-    rows = decoded(session, spool, cloud.chunks(session.plan.chunk_points))
-    return surveyed(session, len(rows), rows.read)
+    rows = decoded(session, spool, cloud.compact_chunks(session.plan.chunk_points))
+    return surveyed(session, len(rows), rows.read).mapped(cloud.expanded)
 
 
 def finite_sample(session: Session, sources: Sequence[Source], size: int) -> Array:

@@ -79,6 +79,13 @@ class Cloud:
         for start in range(0, self.count, size):
             yield partial(self.read, start, min(start + size, self.count))
 
+    def compact_chunks(self, size: int) -> Iterator[Chunk]:
+        """The same in the form that is best kept, which `expanded` undoes."""
+        return self.chunks(size)
+
+    def expanded(self, rows: Array) -> Array:
+        return rows
+
     def read(self, start: int, stop: int) -> Array:
         """Rows `start:stop`, from any thread. The result may be a view: do not write to it."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.errors import InputError, blaming
 from streameval.formats.binary import RowFile
-from streameval.formats.clouds.cloud import Chunk, Cloud, Selection, refuse_surplus
+from streameval.formats.clouds.cloud import Chunk, Cloud, Selection, coordinates, refuse_surplus
 from streameval.formats.clouds.las_crs import stated_system
 from streameval.formats.clouds.laz import LazChunks, survey_chunks
 from streameval.formats.files import file_size, read_bytes
@@ -71,7 +71,7 @@ class LasCloud(Cloud):
         for first in range(start, stop, self._step):
             records = self._rows[first : min(first + self._step, stop)]
             part = points[first - start :][: len(records)]
-            self._scale(records, part)
+            self._scale(coordinates(records, "XYZ"), part)
             if (kept := self._kept(first, records)) is not None:
                 part[~kept] = np.nan
         return points
@@ -79,8 +79,20 @@ class LasCloud(Cloud):
     def chunks(self, size: int) -> Iterator[Chunk]:
         if self._rows is not None:
             return super().chunks(size)
+        return (partial(self._expanded_chunk, chunk) for chunk in self.compact_chunks(size))
+
+    def compact_chunks(self, size: int) -> Iterator[Chunk]:
+        """A LAZ's integers, which take half the room of its coordinates."""
         # Twice the size gives the parallel decoder enough LAZ chunks for its threads.
         return self._decompressed(min(size * (1 + self._laz.parallel), self._step))
+
+    def expanded(self, rows: Array) -> Array:
+        points = np.empty((len(rows), 3))
+        self._scale(rows, points)
+        return points
+
+    def _expanded_chunk(self, chunk: Chunk) -> Array:
+        return self.expanded(chunk())
 
     def _decompressed(self, step: int) -> Iterator[Chunk]:
         found = 0
@@ -93,15 +105,13 @@ class LasCloud(Cloud):
             raise InputError(self.name, cause)
 
     def _selected(self, first: int, records: Array) -> Array:
-        points = np.empty((len(records), 3))
-        self._scale(records, points)
-        kept = self._kept(first, records)
-        return points if kept is None else points.compress(kept, axis=0)
+        integers, kept = coordinates(records, "XYZ"), self._kept(first, records)
+        return integers if kept is None else integers.compress(kept, axis=0)
 
-    def _scale(self, records: Array, points: Array) -> None:
+    def _scale(self, integers: Array, points: Array) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
-            for axis, name in enumerate("XYZ"):
-                points[:, axis] = records[name] * self._scales[axis] + self._offsets[axis]
+            for axis in range(3):
+                points[:, axis] = integers[:, axis] * self._scales[axis] + self._offsets[axis]
 
     def _kept(self, first: int, records: Array) -> Array | None:
         """Which of the records from row `first` on are scored; None if all are."""
