@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from streameval.compiled.cache import KernelCache
-from streameval.compiled.parts import PartCompiler, share_among_constants
+from streameval.compiled.compilers import KernelCompiler, PartCompiler, share_among_constants
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,7 +30,7 @@ _INLINED = _KERNEL | _if_supported(forceinline=True, no_cpython_wrapper=True)
 
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the machine code on disk. Python calls it, and allocates."""
-    compiled: Any = numba.njit(**_KERNEL)(function)
+    compiled: Any = numba.njit(**_KERNEL, pipeline_class=KernelCompiler)(function)
     if compiled is not function:  # it is under NUMBA_DISABLE_JIT
         compiled._cache = KernelCache(function, needs_runtime="_nrt" not in _KERNEL)
     return compiled

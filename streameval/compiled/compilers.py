@@ -1,21 +1,27 @@
-"""Compiling an inlined part no further than its kernels need.
+"""Compiling kernels, and their inlined parts, with no more work and memory than they need.
 
 Left to itself, numba makes machine code of each part, which nothing ever calls, and compiles the
 part again for every constant that it is called with. Parts are still optimised one by one: kernels
 that take them in raw are 5 % slower.
 """
 
+import gc
 from types import SimpleNamespace
 from typing import Any
 
 from numba import types
 from numba.core import codegen, compiler
 
-_STEPS = "_ensure_finalized", "_finalize_final_module", "_finalized"
+_STEPS = "_ensure_finalized", "_finalize_final_module", "_finalized", "enable_object_caching"
 _Library: Any = getattr(codegen, "JITCodeLibrary", object)
 
 
-class _Instructions(_Library):  # type: ignore[misc]
+class _MachineCode(_Library):  # type: ignore[misc]
+    def _optimize_functions(self, _: Any) -> None:
+        """The whole module's passes do the same, and llvmlite never frees what these take."""
+
+
+class _Instructions(_MachineCode):
     """LLVM's instructions, for kernels to take in."""
 
     @property
@@ -31,9 +37,20 @@ class _Instructions(_Library):  # type: ignore[misc]
 
 
 class PartCompiler(compiler.Compiler):  # type: ignore[misc]
+    _library: Any = _Instructions
+
     def compile_extra(self, function: Any) -> Any:
         if all(hasattr(_Library, step) for step in _STEPS):
-            self.state.library = _Instructions(self.state.targetctx.codegen(), function.__name__)
+            self.state.library = self._library(self.state.targetctx.codegen(), function.__name__)
+            self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class KernelCompiler(PartCompiler):
+    _library = _MachineCode
+
+    def compile_extra(self, function: Any) -> Any:
+        gc.collect(1)  # what the last kernel left, which would otherwise add up within the budget
         return super().compile_extra(function)
 
 
