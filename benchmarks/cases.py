@@ -140,6 +140,8 @@ def _error_clouds(_: Peers, seed: str) -> Iterator[Case]:
         plain = [sys.executable, _PEERS_SCRIPT, "write", point_bytes, "{fresh}"]
         contenders += [_scored(name, options), Contender(f"bytes of {name}", plain, lambda _: [])]
     contenders.append(_scored("first run, colours, 512 MiB", colours, 512, before=_EMPTY_CACHE))
+    most = f"multiview {_SCENE} {classes.replace('a.ply', 'a.laz')} --icp rigid --threads 16"
+    contenders.append(ours("first run, ICP, LAZ, 5 threads", most, "", 512, _EMPTY_CACHE))
     # On a virtual machine, pages that the run before has just freed are far quicker to write to.
     yield Case("error clouds", ["scene", "office", "1", seed], contenders, pause=6)
 

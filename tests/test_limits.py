@@ -83,10 +83,11 @@ def test_scratch_is_not_in_ram(tmp_path, monkeypatch):
     assert limits.default_scratch().endswith("/var/tmp")
 
 
-@pytest.mark.parametrize("memory, threads", [(320, 1), (360, 2), (512, 5), (2048, 16)])
+@pytest.mark.parametrize("memory, threads", [(320, 1), (391, 1), (392, 2), (512, 5), (2048, 16)])
 def test_threads_and_arena_share_the_budget(memory, threads):
     plan = budget.make_plan(memory * MIB, 16, None)
-    used = budget.RUNTIME_BYTES + threads * budget.THREAD_BYTES + plan.arena_bytes
+    heaps = threads + (threads > 1)
+    used = budget.RUNTIME_BYTES + heaps * budget.THREAD_BYTES + plan.arena_bytes
     assert plan.threads == threads and 0.95 * memory * MIB < used <= memory * MIB
 
 

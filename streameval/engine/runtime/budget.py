@@ -16,18 +16,18 @@ from streameval.errors import InputError, UsageError, blaming
 from streameval.system import free_address_space
 
 # Python, the libraries, and numba while it compiles, which can happen at any point of a first run.
-RUNTIME_BYTES = 280 * MIB
+RUNTIME_BYTES = 276 * MIB
 # Measured under Wine, the compiler adds 135 MiB, with SciPy's BLAS, which it loads if it can.
 _LATE_IMPORT_BYTES = (144 if sys.platform == "win32" else 48) * MIB
 WORKING_BYTES = 28 * MIB  # a thread's run, tile or slice of a scan, and its index
 WINDOW_BYTES = 4 * MIB  # of a scratch file; a thread maps one for trees and one for their states
 THREAD_BYTES = WORKING_BYTES + 2 * WINDOW_BYTES
 OCCLUSION_BYTES = 16 * MIB  # more, to draw a mesh: a band's rays, and an image's silhouettes
-LEAST_ARENA = 4 * MIB
+LEAST_ARENA = 8 * MIB
 # The sample that tiles are drawn from cannot spill. It is allowed for in coarse steps, so that like
 # inputs get one size of arena, and may take up to a sixth of the budget.
 _SAMPLE_POINTS, _SAMPLE_BYTES, _MOST_POINTS_PER_BYTE = 150_000_000, 8 * MIB, 3
-_FOR_THREADS = 200 * MIB  # of a budget so small that a large input spills anyway
+_FOR_THREADS = 216 * MIB  # of a budget so small that a large input spills anyway
 LEAST_MEMORY = RUNTIME_BYTES + THREAD_BYTES + LEAST_ARENA
 # Reserved and never touched, which only `ulimit -v` minds: by libraries that load late, and for
 # each thread's stack, heap and BLAS buffer.
@@ -113,7 +113,9 @@ def make_plan(
 def _divide(free: int, threads: int, per_thread: int, kept: int = 0) -> tuple[int, int]:
     """How many of the threads fit, and the bytes that they leave for the arena."""
     room = min(max(free * 2 // 3, _FOR_THREADS), free - max(kept, LEAST_ARENA))
-    workers = max(1, min(threads, room // per_thread))
+    # Beside a pool, the calling thread keeps a heap of its own.
+    workers = max(1, min(threads, (room - THREAD_BYTES) // per_thread))
+    free -= THREAD_BYTES * (workers > 1)
     # A sixteenth is left for what grows slowly with the input: lists of tiles, and the sample
     # of a small input or of one whose size is not known yet.
     return workers, max((free - workers * per_thread) * 15 // 16 - kept, 0)
