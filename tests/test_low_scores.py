@@ -5,6 +5,8 @@ import re
 
 import numpy as np
 import pytest
+from pykdtree import kdtree
+from threadpoolctl import threadpool_info
 
 from streameval import evaluate_distance, evaluate_multiview
 from streameval.geometry.rotations import matrices_from_quaternions
@@ -104,3 +106,15 @@ def test_advice_on_a_scans_frame_gives_the_right_score(room):
     assert "that pose as --transform" in warning
     right = evaluate_multiview(room.points, scans).f1
     assert evaluate_multiview(points, scans, transform=pose).f1 == pytest.approx(right, abs=1e-3)
+
+
+def test_looking_for_a_cause_starts_no_threads_of_its_own(monkeypatch, tmp_path):
+    def watched(points):
+        threads.append({it["num_threads"] for it in threadpool_info()})
+        return tree(points)
+
+    threads, tree, points = [], kdtree.KDTree, np.random.default_rng(0).random((500, 6))
+    monkeypatch.setattr(kdtree, "KDTree", watched)
+    np.savetxt(tmp_path / "far.xyz", points + 50)
+    evaluate_distance(tmp_path / "far.xyz", points[:, :3])
+    assert len(threads) > 2 and set().union(*threads) == {1}

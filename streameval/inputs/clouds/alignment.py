@@ -14,6 +14,7 @@ from streameval.formats.files import suffix
 from streameval.formats.poses.trajectory import Trajectory
 from streameval.formats.text.table import read_numbers
 from streameval.geometry.transforms import affine_matrix, lengths, median, scale_of, transformed
+from streameval.inputs.clouds.kd_threads import kd_threads
 from streameval.inputs.clouds.opening import OpenedSide, true_cameras
 from streameval.inputs.clouds.placing import Side, place, realigned
 from streameval.inputs.clouds.records import Alignment, Step
@@ -120,8 +121,6 @@ def _registered(cameras: Trajectory) -> Trajectory:
 def _refine(
     session: Session, reconstruction: Side, truth: Side, with_scale: bool
 ) -> tuple[Array, Step]:
-    from threadpoolctl import threadpool_limits
-
     from streameval.geometry.icp import LEAST_POINTS, icp
 
     name = reconstruction.opened.name
@@ -130,7 +129,7 @@ def _refine(
     if min(len(source), len(target)) < LEAST_POINTS:
         cause = f"ICP needs {LEAST_POINTS} distinct points in each cloud, after cropping"
         raise InputError(name, cause)
-    with threadpool_limits({"openmp": session.plan.threads, "blas": 1}):
+    with kd_threads(session.plan.threads):
         fit = icp(source, target, with_scale)
     if fit is None or not 0.5 < scale_of(fit.target_from_source) < 2:
         raise InputError(

@@ -13,6 +13,7 @@ from streameval.engine.storage.sources import are_finite, finite_sample, row_cou
 from streameval.errors import InputError
 from streameval.formats.clouds.columns import Columns
 from streameval.geometry.transforms import lengths
+from streameval.inputs.clouds.kd_threads import kd_threads
 from streameval.inputs.clouds.layouts import Layout
 from streameval.inputs.clouds.opening import OpenedSide, open_side
 from streameval.inputs.clouds.placing import Side
@@ -36,7 +37,8 @@ def check_columns(
         parts = side.opened.parts
         readings = parts[0].cloud.column_readings if parts else ()
         if len(readings) > 1:
-            _Comparison(session, side, other).run(readings, settings)
+            with kd_threads(1):
+                _Comparison(session, side, other).run(readings, settings)
 
 
 class _Comparison:

@@ -9,6 +9,7 @@ from streameval.engine.runtime.session import Session
 from streameval.engine.storage.sources import are_finite, count_finite, row_count
 from streameval.errors import InputError
 from streameval.formats.clouds.cloud import Cloud
+from streameval.inputs.clouds.kd_threads import kd_threads
 from streameval.inputs.clouds.low_scores import low_score_warnings
 from streameval.inputs.clouds.placing import Side
 from streameval.inputs.clouds.records import CloudSummary
@@ -45,7 +46,8 @@ def described(
         summaries[opened.role], names[opened.role] = summary, opened.name
         warnings += _warnings(scored.side, summary, finest)
     if scores_are_low:
-        warnings += low_score_warnings(session, reconstruction.side, truth.side)
+        with kd_threads(1):
+            warnings += low_score_warnings(session, reconstruction.side, truth.side)
     return {
         **summaries,
         "inputs": names,
