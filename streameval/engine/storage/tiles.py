@@ -17,6 +17,7 @@ from streameval.engine.storage.sources import Run, Source, row_count, runs_of, s
 from streameval.engine.storage.spool import ALIGNMENT, Spool
 
 _LEAST_PIECE = 64  # rows that a run gives a tile on average, even from a shuffled file
+_NOWHERE = [np.inf] * 3 + [-np.inf] * 3
 _WORKING_COPIES = 4  # of a run, while it is read, moved and sorted
 
 
@@ -48,6 +49,11 @@ class Tiling:
     @property
     def count(self) -> int:
         return int(self.kept.sum())
+
+    def inside(self, tile: Tile) -> Array:
+        """The box in which a tile has every row. It is empty if the region has several tiles."""
+        regions = self.partition.regions
+        return regions[tile.region] if tile.whole else np.array(_NOWHERE, regions.dtype)
 
     def pieces(self, tile: Tile, runs: Array, row_bytes: int) -> tuple[Array, Array]:
         """The addresses and sizes of a tile's pieces, for runs at the given addresses."""

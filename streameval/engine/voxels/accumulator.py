@@ -32,7 +32,6 @@ from streameval.engine.voxels.states import outcomes, unobserved
 
 _SHIFTS = 0, 0.5  # of the two grids, in cells
 _BORDER_PARTS = 4  # of a tile's size: there are few records, and every thread should get some
-_NO_INSIDE = np.zeros(6, np.float32)  # for a region that was cut into several tiles
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,7 @@ class VoxelAccumulator:
     """
 
     def __init__(self, session: Session, tiling: Tiling, voxel_size: float, tolerances: int):
-        self._session, self._tolerances = session, tolerances
-        self._regions = tiling.partition.regions
+        self._session, self._tiling, self._tolerances = session, tiling, tolerances
         per_metre = np.float32(1 / float(np.float32(voxel_size)))
         self._grids = [Grid(per_metre, np.float32(shift)) for shift in _SHIFTS]
         tables = np.zeros((2 * tolerances + 2, 2, padded(tolerances)), np.int32)
@@ -63,7 +61,7 @@ class VoxelAccumulator:
         self._borders = [SpooledRows(spool, RECORD) for _ in self._grids]
 
     def add(self, tile: Tile, tree: Tree, states: Array) -> None:
-        region = self._regions[tile.region] if tile.whole else _NO_INSIDE
+        region = self._tiling.inside(tile)
         work, totals = Work.empty(tree.size), self._no_totals()
         for grid, border in zip(self._grids, self._borders, strict=True):
             count = encode_tile(tree, states, unobserved(self._tolerances), region, grid, work)

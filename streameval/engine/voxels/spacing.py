@@ -68,7 +68,7 @@ class _Thinning(NamedTuple):
         session = self.session
 
         def thin(tile: Tile) -> None:
-            region = store.tiling.partition.regions[tile.region] if tile.whole else NOWHERE
+            region = store.tiling.inside(tile)
             kept, undecided = self._settle(cast(store.rows(tile), np.float64), region)
             self.survivors.append(kept)
             left.append(undecided)
