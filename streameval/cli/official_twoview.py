@@ -20,16 +20,18 @@ def _parse() -> Namespace:
 
 
 def _evaluate(arguments: Namespace) -> None:
+    from streameval.errors import ambiguity_as_warning
     from streameval.protocols.twoview.evaluate import evaluate_twoview
     from streameval.protocols.twoview.result import Errors
 
-    result = evaluate_twoview(
-        arguments.scored,
-        arguments.truth,
-        arguments.mask,
-        pictures=arguments.pictures,
-        error_pictures=arguments.errors == "true",
-    )
+    with ambiguity_as_warning():
+        result = evaluate_twoview(
+            arguments.scored,
+            arguments.truth,
+            arguments.mask,
+            pictures=arguments.pictures,
+            error_pictures=arguments.errors == "true",
+        )
     for title, errors in ("Non-occluded", result.non_occluded), ("All", result.all):
         print(f"{title}:")
         for name in Errors.__struct_fields__:

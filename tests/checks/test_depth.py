@@ -1,6 +1,8 @@
 """Files that could be read otherwise stop the run with advice that works; bad ones are scored."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -116,17 +118,32 @@ DISPARITY = 30 / VIDEO[0]
 
 
 @pytest.mark.parametrize(
-    ("estimate", "words"),
+    ("estimate", "options"),
     [
-        (-DISPARITY, "a negative sign:"),
-        (DISPARITY[::-1], "its rows upside down:"),
-        (16 * DISPARITY, "values 16 times"),
-        (-DISPARITY / 4, "a negative sign and values 0.25 times"),
+        (-DISPARITY, {"estimate_scale": -1}),
+        (DISPARITY[::-1], {"estimate_rows": "upside-down"}),
+        (16 * DISPARITY, {"estimate_scale": 16}),
+        (-DISPARITY[::-1] / 4, {"estimate_rows": "upside-down", "estimate_scale": -0.25}),
     ],
 )
-def test_two_view_says_what_a_file_probably_holds(estimate, words):
-    (warning,) = evaluate_twoview(estimate, DISPARITY).warnings
-    assert f"seems to have {words}" in warning
+def test_two_view_stops_at_a_misreading_and_names_its_options(estimate, options):
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in options.items())
+    with pytest.raises(InputError, match=f"give {flags}"):
+        evaluate_twoview(estimate, DISPARITY)
+    assert evaluate_twoview(estimate, DISPARITY, **options).all.avgerr == 0
+    plain = {"estimate_scale": 1, "estimate_rows": "upright"}
+    insisted = evaluate_twoview(estimate, DISPARITY, **{name: plain[name] for name in options})
+    assert insisted.all.bad_1_0 > 0.5 and not insisted.warnings
+
+
+def test_the_official_two_view_program_only_warns(tmp_path):
+    np.save(tmp_path / "e.npy", -DISPARITY)
+    np.save(tmp_path / "g.npy", DISPARITY)
+    np.save(tmp_path / "m.npy", np.full(DISPARITY.shape, 255, np.uint8))
+    command = "from streameval.cli.official_twoview import main; main()"
+    files = [tmp_path / f"{name}.npy" for name in "egm"]
+    done = subprocess.run([sys.executable, "-c", command, *files], capture_output=True, text=True)
+    assert done.returncode == 0 and "bad_4_0: 1" in done.stdout and "sign" in done.stderr
 
 
 def test_two_view_does_not_warn_of_honest_estimates():

@@ -281,6 +281,7 @@ TRIALS = {
     "min_depth": 1.9,
     "max_depth": 2.1,
     "truth_scale": 2,
+    "estimate_scale": 2,
     "truth_shape": partial(_stored_truth, suffix=".raw", truth_shape=SHAPE),
     "prediction_window": lambda case: {
         "estimate": case.honest[:, :, 4:-4],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import msgspec
 import numpy as np
 
 from streameval.aliases import Array, Data, FilePath
-from streameval.checks.disparities import misreadings
+from streameval.checks.disparities import check_disparity
 from streameval.datasets.eth3d import VISIBLE
 from streameval.engine.runtime.workers import Workers
 from streameval.formats.maps.rasters import pfm_bytes
@@ -28,7 +29,7 @@ from streameval.protocols.twoview.pairs import (
     ARRAY_NAMES,
     StereoPair,
     find_pairs,
-    read_disparity,
+    read_estimate,
     read_pair,
 )
 from streameval.protocols.twoview.result import Errors, TwoviewResult
@@ -85,8 +86,9 @@ def _each(
 ) -> list[TwoviewResult]:
     from streameval.engine.runtime.limits import thread_count
 
+    context = copy_context()  # which says whether a doubt stops the run
     with closing(Workers(thread_count(threads))) as workers:
-        return workers.each(score, names)
+        return workers.each(lambda name: context.copy().run(score, name), names)
 
 
 def _average(results: list[TwoviewResult], names: Sequence[str] = ()) -> dict[str, Any]:
@@ -108,7 +110,9 @@ def _score(
     draw: Callable[..., None] | None,
     preview: bool,
 ) -> TwoviewResult:
-    estimate, truth, mask = read_pair(pair)
+    estimate, truth, mask = read_pair(pair, settings)
+    name = name_of(pair.estimate, "estimate")
+    check_disparity(name, estimate, truth, settings.estimate_scale, settings.estimate_rows)
     with np.errstate(invalid="ignore", over="ignore"):
         errors = np.where(
             np.abs(estimate) <= estimate.shape[1], estimate - truth, np.float32(np.nan)
@@ -125,7 +129,6 @@ def _score(
     roles = pair._asdict().items()
     return TwoviewResult(
         inputs={role: name_of(source, role) for role, source in roles if source is not None},
-        warnings=misreadings(name_of(pair.estimate, "estimate"), estimate, truth),
         preview=picture,
         non_occluded=None if mask is None else _errors(errors[known & (mask == VISIBLE)]),
         all=_errors(errors[known]),
@@ -155,13 +158,13 @@ def _region(means: Scores, region: str) -> Errors | None:
 
 
 def _check(path: Path, options: Mapping[str, Any], plan: "Plan") -> None:
-    read_disparity(path, "estimate")
+    read_estimate(path, TwoviewSettings.resolve(options))
 
 
 def _write(
     inputs: Sequence[Path], options: Mapping[str, Any], plan: "Plan", file: IO[bytes]
 ) -> None:
-    file.write(pfm_bytes(read_disparity(inputs[0], "estimate")))
+    file.write(pfm_bytes(read_estimate(inputs[0], TwoviewSettings.resolve(options))))
 
 
 PACKER = Packer(".pfm", ".zip", _check, _write)

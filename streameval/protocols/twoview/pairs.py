@@ -61,9 +61,9 @@ def find_pairs(
     return pairs.mapped(lambda name, pair: StereoPair(*pair, mask_of(name, pair.truth)))
 
 
-def read_pair(pair: StereoPair) -> tuple[Array, Array, Array | None]:
-    estimate = read_disparity(pair.estimate, "estimate")
-    truth = read_disparity(pair.truth, "truth")
+def read_pair(pair: StereoPair, settings: TwoviewSettings) -> tuple[Array, Array, Array | None]:
+    estimate = read_estimate(pair.estimate, settings)
+    truth = _read_disparity(pair.truth, "truth")
     if not np.isfinite(truth).any():
         raise InputError(name_of(pair.truth, "truth"), "has no finite disparity")
     mask = None if pair.mask is None else _read_mask(pair.mask)
@@ -91,7 +91,17 @@ def _are_swapped(estimate: Array, truth: Array, mask: Array) -> bool:
     return np.array_equal(np.isfinite(estimate), mask > 0)
 
 
-def read_disparity(source: Any, role: str) -> Array:
+def read_estimate(source: Any, settings: TwoviewSettings) -> Array:
+    """In pixels, with its top row first."""
+    values = _read_disparity(source, "estimate")
+    if settings.estimate_scale:
+        with np.errstate(all="ignore"):
+            values /= np.float32(settings.estimate_scale)
+        values[np.isinf(values)] = np.inf  # the format's mark of a missing value keeps its sign
+    return values[::-1] if settings.estimate_rows == "upside-down" else values
+
+
+def _read_disparity(source: Any, role: str) -> Array:
     """float32, and not finite where there is no value."""
     name = name_of(source, role)
     stored = only_map(open_maps(source, name, names=ARRAY_NAMES))
