@@ -75,6 +75,7 @@ class RivalCheck:
             warnings = self._refuse_inverse(samples, error)
         if settings.prediction_window is None:
             self._refuse_windows(samples)
+        self._refuse_unmasked(samples)
         if self._moves:
             self._refuse_text_order()
         if is_metric and settings.prediction_scale is None and not self._is_inverse:
@@ -121,6 +122,23 @@ class RivalCheck:
             self._refuse_other(
                 *(Reading(it.description, it.option, shown[it.value]) for it in WINDOWS)
             )
+
+    def _refuse_unmasked(self, samples: list[Sample]) -> None:
+        """The truth's archive may have a `mask` of the pixels that it is valid at."""
+        masked = []
+        for number, (prediction, truth) in zip(self._spread, samples, strict=True):
+            frame = self._pairs[number].truth
+            if frame.stack.bare_mask is None or self._settings.prediction_window == "crop":
+                return
+            mask = frame.stack.bare_mask.open(frame.number)
+            down, across = (-(-side // _SIDE) for side in mask.shape)
+            rows = [mask.false_rows(n, n + 1)[0] for n in range(down // 2, mask.shape[0], down)]
+            is_false = np.array([row[across // 2 :: across] for row in rows])
+            masked.append(Sample(prediction, np.where(is_false, np.nan, truth)))
+        self._refuse_other(
+            Reading("against all of the truth", "a truth that has no mask", samples),
+            Reading("within the truth's mask", f"--mask {self._pairs.truth.name}", masked),
+        )
 
     def _refuse_text_order(self) -> None:
         own = [self._sample(number) for number in self._moves]

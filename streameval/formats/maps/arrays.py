@@ -111,13 +111,13 @@ def open_npz_maps(path: Npz, hints: Hints) -> Stack:
     member, _ = npz_member(path, hints.names)
     values = open_npz(path, member)
     has_points = member in _WORLD_POINTS and values.shape[-1] == 3
-    validity, warnings = _validity(path, member, stack_of_array(str(path), values))
-    stack = stack_of_array(str(path), values, _cameras(path) if has_points else None, validity)
-    return replace(stack, is_inverse=member in _DISPARITIES, warnings=warnings, key=member)
+    maps = _with_masks(path, member, values, _cameras(path) if has_points else None)
+    return replace(maps, is_inverse=member in _DISPARITIES, key=member)
 
 
-def _validity(path: Npz, member: str, maps: Stack) -> tuple[Stack | None, tuple[str, ...]]:
-    """The archive's mask of the pixels that have a value, or a warning of one that is not used."""
+def _with_masks(path: Npz, member: str, values: Any, cameras: Array | None) -> Stack:
+    """With the archive's mask of the pixels that have a value, or a warning of an unused one."""
+    maps = stack_of_array(str(path), values, cameras)
     held, warnings = npz_sizes(path).keys() - {member}, list[str]()
     for name in filter(held.__contains__, _VALIDITIES):
         stored = open_npz(path, name)
@@ -128,9 +128,10 @@ def _validity(path: Npz, member: str, maps: Stack) -> tuple[Stack | None, tuple[
         elif name == "mask" and not _BESIDE_VALIDITY & {member, *held}:
             advice = "if it is true where a pixel has a value, name it valid_mask"
             warnings.append(f"{path}: its mask is not applied; {advice}")
+            maps = replace(maps, bare_mask=stack_of_array(str(path), stored))
         else:
-            return stack_of_array(str(path), stored), ()
-    return None, tuple(warnings[:1])
+            return stack_of_array(str(path), values, cameras, stack_of_array(str(path), stored))
+    return replace(maps, warnings=tuple(warnings[:1]))
 
 
 def _cameras(path: Npz) -> Array | None:

@@ -90,6 +90,7 @@ class Stack:
     is_inverse: bool = False  # the file says that it holds disparity
     warnings: tuple[str, ...] = ()
     masks: "tuple[Frame | None, ...]" = ()  # for each map, a user's: true where a pixel counts
+    bare_mask: "Stack | None" = None  # an archive's `mask`, which does not say what it marks
     key: str = ""  # of its array, in an archive
 
     @classmethod

@@ -69,7 +69,11 @@ class Maps:
                     cause = f"has shape {mask.stack.shape}, but {stack.name} has {stack.shape}"
                     raise InputError(mask.name, cause)
             held = max((mask.stack.opening_bytes for mask in own if mask), default=0)
-            self.stacks[place] = replace(stack, masks=own, opening_bytes=stack.opening_bytes + held)
+            stack = replace(stack, masks=own, opening_bytes=stack.opening_bytes + held)
+            # The user has said which pixels count, so the archive's own mask is no longer a doubt.
+            if stack.bare_mask:
+                stack = replace(stack, bare_mask=None, warnings=())
+            self.stacks[place] = stack
 
     def listing(self, numbered: bool = False) -> Listing:
         """Frames have names if they are in several files, or each in its own.

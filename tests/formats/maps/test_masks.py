@@ -39,6 +39,18 @@ def test_a_mask_that_is_not_applied_is_named(tmp_path, arrays):
     assert result.coverage == 1 and "mask is not applied" in result.warnings[0]
 
 
+def test_a_bare_mask_that_hides_false_truth_stops_the_run(tmp_path):
+    rows, columns = np.mgrid[:120, :200]
+    depth, valid = 2 + rows / 40 + np.sin(columns / 20), columns > 50
+    np.savez(truth := tmp_path / "g.npz", depth=np.where(valid, depth, 50), mask=valid)
+    with pytest.raises(InputError, match=r"give --mask .*g\.npz"):
+        evaluate_depth(depth, truth)
+    result = evaluate_depth(depth, truth, mask=truth)
+    assert result.abs_rel < 1e-6 and not result.warnings
+    np.savez(truth, depth=depth, mask=valid)  # of an object, say
+    assert evaluate_depth(depth, truth).truth_pixels == depth.size
+
+
 def test_masks_in_clouds(tmp_path):
     spoiled = np.where(VALID[..., None], POINTS, 9)
     np.savez(tmp_path / "a.npz", world_points=spoiled, final_mask=VALID)
