@@ -273,7 +273,7 @@ def _refuse_other_sensor(
             f"is off by {error:.3g}°, but by {sum(turned):.3g}° once each pose is turned by the "
             f"same {angle:.0f}°: it has the axes of another sensor than the truth's; apply the "
             "calibration between the two, or insist with --estimate-axes "
-            f"{stored.convention.axes}, which leaves ATE right",
+            f"{stored.convention.axes}, if the two are in one place and you need only ATE",
         )
         refuse_ambiguous(doubt)
 

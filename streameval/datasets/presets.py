@@ -5,6 +5,28 @@ from typing import Any, Literal, NamedTuple
 from streameval.errors import UsageError, suggestion
 
 
+class DepthSensor(NamedTuple):
+    """One beside the colour camera. Both look through their image's centre."""
+
+    ending: str  # of its files' names
+    focal: float
+    colour_focal: float
+    colour_from_sensor: tuple[tuple[float, ...], ...]  # 3×4, in metres
+
+
+# The calibration by LIRIS with which SimpleRecon makes the `.depth.proj.png` of published figures.
+_KINECT = DepthSensor(
+    ".depth.png",
+    585,
+    525,
+    (
+        (0.99996518012567637, 0.0026765126468950343, -0.0079041012313000904, -0.025558943178152542),
+        (-0.00274093112813167, 0.99996302803027592, -0.0081504520778013286, 0.00010109636268061706),
+        (0.0078819942130445332, 0.0081718328771890631, 0.99993554558014031, 0.0020318321729487039),
+    ),
+)
+
+
 class Preset(NamedTuple):
     """`depth` and `poses` are places in a sequence's folder, of which the first found is used.
 
@@ -25,9 +47,8 @@ class Preset(NamedTuple):
     poses: tuple[str, ...] | None = None
     pose_format: str | None = None
     pose_direction: Literal["world-to-camera"] | None = None  # where the format does not say
-    # Published fx, fy, cx and cy, by how a depth file's name ends. The first that fits is used.
-    intrinsics: dict[str, tuple[float, ...]] = {}
-    caveats: dict[str, str] = {}  # for point maps, by how a depth file's name ends
+    intrinsics: tuple[float, ...] | None = None  # published fx, fy, cx and cy
+    sensor: DepthSensor | None = None  # whose maps are projected into the colour camera
     in_millimetres: bool = False  # its papers' distances
     for_point_maps: dict[str, Any] = {}  # the fields that differ under `pointmap`
 
@@ -98,7 +119,7 @@ DATASETS = {
         pictures="rgb.txt",
         poses=("groundtruth.txt",),
         pose_format="tum",
-        intrinsics={"": (535.4, 539.2, 320.1, 247.6)},  # of the camera freiburg3
+        intrinsics=(535.4, 539.2, 320.1, 247.6),  # of the camera freiburg3
     ),
     # All of TUM RGB-D. Its authors advise one lens for the registered depth of all three cameras.
     "tum": Preset(
@@ -108,7 +129,7 @@ DATASETS = {
         pictures="rgb.txt",
         poses=("groundtruth.txt",),
         pose_format="tum",
-        intrinsics={"": (525, 525, 319.5, 239.5)},
+        intrinsics=(525, 525, 319.5, 239.5),
     ),
     # NYU Depth v2's labelled frames, as arrays in metres.
     "nyu-v2": Preset(
@@ -121,12 +142,8 @@ DATASETS = {
         max_depth=10,
         poses=(),
         pose_format="matrices",
-        # Depth that was projected into the colour camera, and the sensor's own.
-        intrinsics={".proj.png": (525, 525, 320, 240), "": (585, 585, 320, 240)},
-        caveats={
-            ".depth.png": "its depth is not in the colour camera, so pixels do not match a "
-            "prediction's; published figures are on .depth.proj.png files"
-        },
+        intrinsics=(525, 525, 320, 240),  # of the colour camera
+        for_point_maps={"sensor": _KINECT},
     ),
     # Neural RGB-D's rendered rooms, whose poses have OpenGL's axes.
     "nrgbd": Preset(
@@ -135,7 +152,7 @@ DATASETS = {
         max_depth=10,
         poses=("poses.txt",),
         pose_format="nrgbd",
-        intrinsics={"": (554.2562584220408, 554.2562584220408, 320, 240)},  # 60° across 640 pixels
+        intrinsics=(554.2562584220408, 554.2562584220408, 320, 240),  # 60° across 640 pixels
     ),
     # MPI Sintel. Its sky has a depth, which the limits leave out.
     "sintel": Preset(
@@ -173,6 +190,7 @@ DATASETS = {
         scale=1000,
         poses=("aria_trajectory.csv",),
         pose_format="adt",
+        for_point_maps={"poses": None, "pose_format": None},  # they would misplace a camera's depth
     ),
     # ACID's aerial clips, in RealEstate10K's format.
     "acid": Preset(poses=(), pose_format="realestate10k"),

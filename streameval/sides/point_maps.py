@@ -72,14 +72,15 @@ def paired_views(
     frames, data = PairedFrames(inputs, settings, POINT_NAMES), settings.preset()
     poses = _poses(own_cameras(inputs.predictions[0]), "estimate", reading)
     predicted = views_of(frames.prediction, poses)
-    name, first = frames.truth.name, frames.truth[0].name.lower()
+    name = frames.truth.name
     if not needs(frames.truth.stacks[0])[1]:
         limits = ["min_depth"] * bool(settings.min_depth)
         limits += ["max_depth"] * (settings.max_depth != data.max_depth)
         settings.refuse_given("intrinsics", *limits, need=f"true depth, but {name} holds points")
-    published = (k for end, k in data.intrinsics.items() if first.endswith(end))
-    intrinsics = settings.intrinsics or next(published, None)
+    intrinsics = settings.intrinsics or data.intrinsics
     source = true_cameras(inputs.truth, cameras, settings)
+    if source is None and needs(frames.truth.stacks[0])[0]:
+        raise InputError(name, "has no cameras to place its maps with; give --truth-cameras")
     if cameras is None and source is not None:
         reading = reading.with_defaults(
             truth_format=data.pose_format, truth_direction=data.pose_direction
@@ -97,8 +98,7 @@ def paired_views(
             unposed.append(Path(frames.truth[true_row].name).name)
     if not pairs:
         raise InputError(name, "has no finite pose for any frame that is scored")
-    notes = [text for end, text in data.caveats.items() if first.endswith(end)]
-    notes += [f"left out {name_list(unposed)}, for want of a true pose"] * bool(unposed)
+    notes = [f"left out {name_list(unposed)}, for want of a true pose"] * bool(unposed)
     warnings = (*frames.warnings(), *(f"{name}: {note}" for note in notes))
     warnings += tuple(text for it in (poses, true_poses) if it is not None for text in it.warnings)
     return PairedViews(frames, pairs, poses, true_poses, warnings)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from streameval import (
+    InputError,
     UsageError,
     evaluate_depth,
     evaluate_multiview,
@@ -149,6 +150,10 @@ def test_every_data_sets_point_maps(dataset, tmp_path):
     truth, options = downloaded(dataset, tmp_path, sequence)
     options |= {"intrinsics": sequence.lens} if dataset in WITHOUT_INTRINSICS else {}
     prediction = sequence.point_maps(slice(None), sequence.shape)
+    if dataset == "adt":  # its own poses are not a camera's
+        with pytest.raises(InputError, match="--truth-cameras"):
+            evaluate_pointmap(prediction, truth, **options)
+        options |= {"truth_cameras": sequence.poses}
     assert_perfect(evaluate_pointmap(prediction, truth, metric=True, **options), _DEPTH_STEP)
 
 

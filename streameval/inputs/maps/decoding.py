@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from streameval.aliases import Array, FilePath
-from streameval.datasets.presets import Preset
+from streameval.datasets.presets import DepthSensor, Preset
 from streameval.errors import InputError
 from streameval.formats.files import suffix
 from streameval.formats.maps.co3d import co3d_depth, co3d_details
@@ -15,10 +15,14 @@ from streameval.formats.maps.stack import Map, Stack
 from streameval.formats.png import png_size, read_mask
 
 _MOST_METRES = 100  # that the median depth of a room or a street could be
+_SATURATED = 65535
+_PROJECTING_BYTES = 96  # for each pixel
 
 
 def decoded(stack: Stack, data: Preset) -> Stack:
     """Its maps as depth, in the data set's units, and 0 where it masks them."""
+    if data.sensor and stack.name.lower().endswith(data.sensor.ending):
+        return _in_colour_camera(stack, data.sensor, data.scale or 1)
     mask = _mask_of(stack.name, data)
     is_packed = data.half_float and (
         suffix(stack.name) == ".png" or stack.open(0).values.dtype.kind != "f"
@@ -35,6 +39,35 @@ def decoded(stack: Stack, data: Preset) -> Stack:
 
     held = 12 * stack.shape[0] * stack.shape[1] + (png_size(mask)[1] if mask else 0)
     return replace(stack, open=open_decoded, opening_bytes=stack.opening_bytes + held)
+
+
+def _in_colour_camera(stack: Stack, sensor: DepthSensor, scale: float) -> Stack:
+    def open_projected(number: int) -> Map:
+        stored = stack.open(number)
+        return Map(stored.name, _projected(stored.rows(), sensor, scale))
+
+    held = _PROJECTING_BYTES * stack.shape[0] * stack.shape[1]
+    return replace(stack, open=open_projected, opening_bytes=stack.opening_bytes + held)
+
+
+def _projected(depth: Array, sensor: DepthSensor, scale: float) -> Array:
+    """Each pixel takes the nearest point that lands on it, and is 0 if none does.
+
+    Points are rounded to pixels and to whole units as SimpleRecon rounds them.
+    """
+    height, width = depth.shape
+    rows, columns = np.nonzero((depth > 0) & (depth < _SATURATED))
+    z = depth[rows, columns].astype(np.float32) / np.float32(scale)
+    x = (columns + 0.5 - width / 2) / sensor.focal * z
+    y = (rows + 0.5 - height / 2) / sensor.focal * z
+    x, y, z = (a * x + b * y + c * z.astype(float) + d for a, b, c, d in sensor.colour_from_sensor)
+    columns = np.rint(x / z * sensor.colour_focal + width / 2).astype(np.int64)
+    rows = np.rint(y / z * sensor.colour_focal + height / 2).astype(np.int64)
+    seen = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
+    nearest = np.full(depth.size, np.inf, np.float32)
+    np.minimum.at(nearest, (rows * width + columns)[seen], z[seen].astype(np.float32))
+    nearest *= np.float32(scale)
+    return np.where(nearest < _SATURATED, nearest, 0).astype(depth.dtype).reshape(depth.shape)
 
 
 def units_per_metre(truth: Stack, data: Preset) -> float | None:

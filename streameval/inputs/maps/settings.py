@@ -136,4 +136,6 @@ class PointSettings(FrameSettings, frozen=True, kw_only=True):
 
     def preset(self) -> Preset:
         data = super().preset()
-        return data._replace(**data.for_point_maps)
+        data = data._replace(**data.for_point_maps)
+        # Given intrinsics are those of the depth as it is stored.
+        return data if self.intrinsics is None else data._replace(sensor=None)

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from streameval import InputError, evaluate_pointmap, run_batch
 from streameval.cli.main import streameval as cli
+from streameval.datasets.presets import DATASETS
 from streameval.formats.cameras.opening import read_trajectory
 from streameval.geometry.rotations import quaternions_from_matrices
 from streameval.geometry.transforms import transformed, umeyama
@@ -200,11 +201,28 @@ def test_data_sets(tmp_path, dataset):
     assert result.metrics()[0].unit.symbol == ("mm" if dataset == "dtu" else "m")
 
 
-def test_unprojected_seven_scenes_is_remarked(tmp_path):
-    points = write_truth(tmp_path, "7-scenes", 1)[:, ::10, ::10]
-    assert not evaluate_pointmap(points, tmp_path, dataset="7-scenes").warnings
-    (tmp_path / "frame-000000.depth.proj.png").unlink()
-    assert "colour camera" in evaluate_pointmap(points, tmp_path, dataset="7-scenes").warnings[0]
+def test_seven_scenes_own_depth_is_projected_into_the_colour_camera(tmp_path):
+    """A slanted wall, as each of the two cameras sees it."""
+
+    def wall(focal, colour_from_camera):
+        rays = np.dstack([*np.meshgrid(np.arange(640) - 319.5, np.arange(480) - 239.5)]) / focal
+        rays, normal = np.dstack([rays, np.ones((480, 640))]), np.array([0.5, 0.3, 1])
+        turned = rays @ colour_from_camera[:, :3].T
+        return rays * ((2 - colour_from_camera[:, 3] @ normal) / (turned @ normal))[..., None]
+
+    raw = wall(585, np.array(DATASETS["7-scenes"].for_point_maps["sensor"].colour_from_sensor))
+    stored = 1000 * raw[..., 2]
+    stored[:40] = 65535
+    write_png(tmp_path / "frame-000000.depth.png", stored)
+    np.savetxt(tmp_path / "frame-000000.pose.txt", np.eye(4))
+    options = {"dataset": "7-scenes", "metric": True, "icp_distance": 0}
+    seen = wall(525, np.eye(4)[:3])
+    result = evaluate_pointmap(seen, tmp_path, **options)
+    assert result.alignment.steps[0].residual < 0.002 and not result.warnings
+    shown = result.truth_to_reconstruction.points / (480 * 640)
+    assert shown == pytest.approx((525 / 585) ** 2 * 440 / 480, abs=0.01)
+    own = evaluate_pointmap(raw[2::4, 2::4], tmp_path, intrinsics=(585, 585, 320, 240), **options)
+    assert own.truth_to_reconstruction.points == 110 * 160 and own.chamfer < 0.005
 
 
 def test_frames_and_lost_poses(tmp_path):
