@@ -159,6 +159,10 @@ class Result(Record, frozen=True, kw_only=True, tag_field="command"):
         """What a method needs for a rank where gaps are not penalised, unless a config says."""
         return 0.9
 
+    def own_grid(self) -> tuple[int, int] | None:
+        """The size that the truth was resized to, if the estimate's own size decided it."""
+        return None
+
     def unrecorded_coverage(self) -> int | None:
         """For a result stored without its coverage: how many of the truth's poses it paired."""
         return None

@@ -7,7 +7,7 @@ setting that does more than read or place an output.
 import hashlib
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import compress, pairwise
@@ -23,6 +23,7 @@ from streameval.settings import Settings
 
 Rules: TypeAlias = dict[str, Any]
 _SMALL_FILE = 1 << 20
+_GRID = "grid (the setting `width` gives all methods one)"
 _POSE_COUNTS = {"pose": "pairs", "slam": "images"}
 MARKS = INCOMPLETE, OTHER_RULES, PUBLISHED = "†", "‡", "*"
 
@@ -118,6 +119,8 @@ def other_rules(
         method: sorted({name for rules in usual for name in differences(entrant.rules, rules)})
         for method, entrant in entrants.items()
     }
+    peers = {method: entrants[method].result for method, names in found.items() if not names}
+    found |= {method: [_GRID] for method in _on_other_grids(peers)}
     return {method: names for method, names in found.items() if names}
 
 
@@ -152,6 +155,18 @@ def _most_usual(candidates: list[Rules]) -> list[Rules]:
     plain = [a for a in candidates if not any(adds_to(a, b) for b in candidates)] or candidates
     most = max(map(plain.count, plain))
     return [rules for rules in plain if plain.count(rules) == most]
+
+
+def _on_other_grids(results: Mapping[str, Any]) -> list[str]:
+    """Denser clouds lie nearer to each other, so only point maps of one size compare.
+
+    That is the commonest among the complete results, and none if two are equally common.
+    """
+    grids = {method: grid for method, result in results.items() if (grid := result.own_grid())}
+    complete = [grid for method, grid in grids.items() if results[method].covered() == 1]
+    counts = Counter(complete or grids.values())
+    usual = [grid for grid, count in counts.items() if count == max(counts.values())]
+    return [method for method, grid in grids.items() if [grid] != usual]
 
 
 def _gap(result: Any, peers: list[Any], min_coverage: float | None) -> Gap:

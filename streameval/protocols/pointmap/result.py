@@ -64,6 +64,10 @@ class PointmapResult(Result, frozen=True, kw_only=True, tag="pointmap"):
     def covered(self) -> float:
         return self.coverage
 
+    def own_grid(self) -> tuple[int, int] | None:
+        first = next(iter(self.items.values()), self)
+        return None if self.settings.width else first.shape
+
     def penalises_gaps(self) -> bool:
         return False
 
