@@ -135,10 +135,7 @@ class RivalCheck:
             rows = [mask.false_rows(n, n + 1)[0] for n in range(down // 2, mask.shape[0], down)]
             is_false = np.array([row[across // 2 :: across] for row in rows])
             masked.append(Sample(prediction, np.where(is_false, np.nan, truth)))
-        self._refuse_other(
-            Reading("against all of the truth", "a truth that has no mask", samples),
-            Reading("within the truth's mask", f"--mask {self._pairs.truth.name}", masked),
-        )
+        self._refuse_other(*maskings(self._pairs, samples, masked))
 
     def _refuse_text_order(self) -> None:
         own = [self._sample(number) for number in self._moves]
@@ -171,6 +168,15 @@ def orders(frames: PairedFrames, own: Value, moved: Value) -> tuple[Reading[Valu
     return (
         Reading("in the order of the frames' numbers", f"--pairing {frames.paired_by}", own),
         Reading("in text order (10 before 2)", "--pairing text-order", moved),
+    )
+
+
+def maskings(
+    frames: PairedFrames, whole: Value, masked: Value
+) -> tuple[Reading[Value], Reading[Value]]:
+    return (
+        Reading("against all of the truth", "a truth that has no mask", whole),
+        Reading("within the truth's mask", f"--mask {frames.truth.name}", masked),
     )
 
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.aliases import Array
-from streameval.checks.depth import WINDOWS, is_seen_from_origin, orders, spread
+from streameval.checks.depth import WINDOWS, is_seen_from_origin, maskings, orders, spread
 from streameval.checks.poses import Poses, other_conventions
 from streameval.checks.readings import Margin, Reading, refuse_rivals
 from streameval.engine.storage.sources import are_finite
+from streameval.formats.maps.stack import Frame
 from streameval.geometry.transforms import lengths, median, spanned_dimensions, transformed, umeyama
 from streameval.inputs.maps.settings import PointSettings
 from streameval.inputs.maps.windows import Shape, Window, aspect_of
@@ -39,6 +40,8 @@ def check_point_maps(views: PairedViews, settings: PointSettings, reading: Camer
     is_cut = settings.fixed_grid() and _is_off_centre(some[0])
     if settings.prediction_window is None and (is_other_shape or is_cut):
         _check_windows(views, some, settings)
+    if all(pair.truth.frame.stack.bare_mask for pair in some):
+        _check_masks(views, some, settings)
     moves = {n: m for n, m in views.frames.moved_by_text_order().items() if {n, m} <= {*numbers}}
     if moves:
         _check_order(views, {n: moves[n] for n in spread(list(moves))}, settings)
@@ -75,6 +78,21 @@ def _check_windows(views: PairedViews, pairs: list[ViewPair], settings: PointSet
         return float(np.mean([error for error in errors if not np.isnan(error)] or [np.nan]))
 
     refuse_rivals(views.frames.prediction.name, default, rivals, error, _MARGIN)
+
+
+def _check_masks(views: PairedViews, pairs: list[ViewPair], settings: PointSettings) -> None:
+    def masked(pair: ViewPair) -> ViewPair:
+        stack, number = pair.truth.frame
+        assert stack.bare_mask is not None
+        masks = tuple(Frame(stack.bare_mask, n) for n in range(stack.count))
+        frame = Frame(replace(stack, masks=masks), number)
+        return pair._replace(truth=replace(pair.truth, frame=frame))
+
+    def error(read: list[ViewPair]) -> float:
+        return _misfit([_thumbnail(pair, settings) for pair in read])
+
+    default, rival = maskings(views.frames, pairs, list(map(masked, pairs)))
+    refuse_rivals(views.frames.prediction.name, default, [rival], error, _MARGIN)
 
 
 def _check_order(views: PairedViews, moves: dict[int, int], settings: PointSettings) -> None:

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from streameval import InputError, evaluate_depth, evaluate_distance, evaluate_twoview
+from streameval import (
+    InputError,
+    evaluate_depth,
+    evaluate_distance,
+    evaluate_pointmap,
+    evaluate_twoview,
+)
 from streameval.formats.binary import numeric
 from streameval.formats.png import read_mask
 
@@ -49,6 +55,15 @@ def test_a_bare_mask_that_hides_false_truth_stops_the_run(tmp_path):
     assert result.abs_rel < 1e-6 and not result.warnings
     np.savez(truth, depth=depth, mask=valid)  # of an object, say
     assert evaluate_depth(depth, truth).truth_pixels == depth.size
+
+
+def test_a_bare_mask_that_hides_false_points_stops_the_run(tmp_path):
+    rows, columns = np.mgrid[:48, :64] / 20
+    points, valid = np.dstack([columns, rows, 3 + np.sin(columns + rows)]), columns > 0.5
+    np.savez(truth := tmp_path / "g.npz", world_points=points + 9 * ~valid[..., None], mask=valid)
+    with pytest.raises(InputError, match=r"give --mask .*g\.npz"):
+        evaluate_pointmap(points, truth)
+    assert evaluate_pointmap(points, truth, mask=truth).chamfer < 1e-6
 
 
 def test_masks_in_clouds(tmp_path):

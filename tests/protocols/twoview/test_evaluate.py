@@ -5,7 +5,9 @@ import pytest
 from PIL import Image
 
 from streameval import InputError, evaluate_twoview
+from streameval.formats.maps.opening import open_map
 from streameval.formats.maps.rasters import pfm_bytes
+from streameval.protocols.twoview.evaluate import PACKER
 from tests.support.commands import assert_refused, call, call_json
 from tests.support.twoview import ESTIMATE, INF, MASK, TRUTH, write_pair
 
@@ -118,3 +120,12 @@ def test_disparities_where_there_is_no_estimate_or_no_pixel():
 def test_a_disparity_may_be_as_large_as_the_image_is_wide():
     errors = evaluate_twoview([[4, -4, 4.5, -4.5]], np.ones((1, 4))).all
     assert (errors.coverage, errors.avgerr) == (0.5, 4)
+
+
+def test_a_submission_holds_the_estimate_as_its_options_read_it(tmp_path):
+    disparity = np.array([[1, 2], [np.inf, 4]], np.float32)
+    np.save(tmp_path / "e.npy", np.where(np.isinf(disparity), np.inf, -16 * disparity)[::-1])
+    options = {"estimate_scale": -16, "estimate_rows": "upside-down"}
+    with open(tmp_path / "e.pfm", "wb") as file:
+        PACKER.write([tmp_path / "e.npy"], options, None, file)
+    assert np.array_equal(open_map(tmp_path / "e.pfm").rows(), disparity)
