@@ -170,10 +170,7 @@ class _Matcher:
         if len(kept):
             longest = _OUTLIER_MEDIANS * max(median(there[kept]), stage.least_width)
             kept = kept[there[kept] <= longest]
-        pairs = self._paired(points[kept], matrix, nearest[kept])
-        if not stage.least_width:
-            return pairs
-        return pairs._replace(patches=self._target.without_hollows(pairs.patches))
+        return self._paired(points[kept], matrix, nearest[kept])
 
     def _paired(self, points: Array, matrix: Array, nearest: Array) -> _Pairs:
         patches = self._target.patches(nearest)
@@ -199,9 +196,10 @@ def _proven_step(pairs: _Pairs, width: float, firmness: float, with_scale: bool)
     pivot = feet.mean(axis=0)
     size = max(rms(lengths(feet - pivot)), 1e-12)
     levers, weights = (feet - pivot) / size, pairs.weights(width)
-    by_chance = _stiffness_by_chance(levers, weights * pairs.patches.variances, with_scale)
-    design = _design(levers, normals, with_scale)
-    motion = _proven_solution(design, pairs.gaps / size, weights, firmness * by_chance)
+    by_chance = _squared_ways(levers, weights * pairs.patches.variances, with_scale)
+    units = _unit_motions(levers, weights, with_scale)
+    design, least = _design(levers, normals, with_scale) @ units, units.T @ by_chance @ units
+    motion = units @ _proven_solution(design, pairs.gaps / size, weights, firmness * least)
     step = translation(motion[3:6] * size)
     step[:3, :3] = matrices_from_quaternions(np.r_[motion[:3] / 2, 1]) * np.exp(motion[6:].sum())
     return translation(pivot) @ step @ translation(-pivot)
@@ -213,12 +211,24 @@ def _design(levers: Array, normals: Array, with_scale: bool) -> Array:
     return np.hstack([np.cross(levers, normals), normals, *growth])
 
 
-def _stiffness_by_chance(levers: Array, variances: Array, with_scale: bool) -> Array:
-    """What normals that err with these weighted variances add to the normal equations."""
+def _unit_motions(levers: Array, weights: Array, with_scale: bool) -> Array:
+    """Independent motions, as columns, that each move the points equally far.
+
+    In radians, a long tunnel's roll is as weak as a slide along it, and would get mixed with one.
+    """
+    squares, motions = np.linalg.eigh(_squared_ways(levers, weights, with_scale))
+    return motions / np.sqrt(np.maximum(squares, 1e-6 * squares.max()))
+
+
+def _squared_ways(levers: Array, weights: Array, with_scale: bool) -> Array:
+    """The weighted sum of squares of how far a motion moves the points, as a matrix.
+
+    Weighted by the normals' variances, it is what their errors add to the normal equations.
+    """
     some = slice(None, None, len(levers) // 2000 + 1)
     axes = np.tile(np.eye(3), (len(levers[some]), 1))
     design = _design(levers[some].repeat(3, axis=0), axes, with_scale)
-    return design.T * variances[some].repeat(3) @ design * some.step
+    return design.T * weights[some].repeat(3) @ design * some.step
 
 
 def _proven_solution(design: Array, gaps: Array, weights: Array, least_stiffness: Array) -> Array:

@@ -19,13 +19,13 @@ _LEAST_THINNED = 200
 _FLAT = 0.01  # the roughness at which a patch counts half
 _EXACT = 0.001  # and that below which no smaller patch is tried
 _NARROW = 0.1  # the variance along a patch's shorter side, over that along its longer side
-_HOLLOW = 0.5  # of a patch's width
+_HOLLOW = 0.6  # of a patch's width
 _TILT = 16.0  # the squared slope of bumps a little smaller than a patch, over their roughness
 
 
 class Patches(NamedTuple):
     feet: Array  # the point's nearest on the plane
-    centres: Array
+    middles: Array  # of the area that the neighbours span
     normals: Array
     roughness: Array  # the variance across the plane, over that along its shorter side; 1 if a line
     widths: Array  # the standard deviation along its shorter side
@@ -59,16 +59,18 @@ class Surface:
         self._known = Patches(*vectors, *numbers)
 
     def patches(self, rows: Array) -> Patches:
-        self._fit(np.unique(rows[np.isinf(self._known.roughness[rows])]))
+        if len(new := np.unique(rows[np.isinf(self._known.roughness[rows])])):
+            self._fit(new)
+            self._demote_hollows(new)
         return Patches(*(values.take(rows, axis=0) for values in self._known))
 
-    def without_hollows(self, patches: Patches) -> Patches:
-        """Those with no point near their middle count as lines.
+    def _demote_hollows(self, rows: Array) -> None:
+        """Patches with no point near their middle count as lines.
 
         One arc on a floor and one on the ceiling above it would pass for a wall.
         """
-        hollow = self.tree.query(patches.centres)[0] > _HOLLOW * patches.widths
-        return patches._replace(roughness=np.where(hollow, 1, patches.roughness))
+        gaps = self.tree.query(self._known.middles[rows])[0]
+        self._known.roughness[rows[gaps > _HOLLOW * self._known.widths[rows]]] = 1
 
     def _fit(self, rows: Array) -> None:
         """A rough patch gives way to a smaller one that is flatter, and could be a part of it."""
@@ -98,4 +100,16 @@ def _fitted(points: Array, around: Array, among: int) -> Patches:
     shorter, longer = mean - apart, mean + apart
     roughness = np.divide(across, shorter, np.ones_like(mean), where=shorter > _NARROW * longer)
     feet = points - normals * np.einsum("ij,ij->i", points - centres, normals)[:, None]
-    return Patches(feet, centres, normals, roughness, np.sqrt(np.abs(shorter)), mean * among)
+    middles = centres + _skew(around, scatter, shorter, longer)
+    return Patches(feet, middles, normals, roughness, np.sqrt(np.abs(shorter)), mean * among)
+
+
+def _skew(offsets: Array, scatter: Array, shorter: Array, longer: Array) -> Array:
+    """From the mean of points on two lines to halfway between them, however few one line has.
+
+    That is half the third moment over the second, here in the plane of the two variances.
+    """
+    inverse = (shorter + longer)[:, None, None] * np.eye(3) - scatter  # times their product
+    moments = np.einsum("ij,ijk->ik", np.einsum("ijk,ijk->ij", offsets @ inverse, offsets), offsets)
+    divisors = 2 * _NEIGHBOURS * (shorter * longer)[:, None]
+    return np.divide(moments, divisors, np.zeros_like(moments), where=divisors > 0)

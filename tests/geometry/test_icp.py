@@ -60,8 +60,9 @@ def test_rings_do_not_stick_to_their_twins(scene, motion, with_scale):
         {"low": (-OPEN, -3, -1.8), "high": (OPEN, OPEN, OPEN), **SIXTEEN},
         {"low": (-OPEN, -2, -1.8), "high": (OPEN, 3, 2)},
         {"low": (-OPEN, -2.5, -1), "high": (OPEN, 8, 1), "steps": 2000, **SIXTEEN},
+        {"low": (-OPEN, -6.3, -0.63), "high": (OPEN, 3.6, 1.04), "steps": 1024, **SIXTEEN},
     ],
-    ids=["floor", "wall", "tunnel", "low ceiling"],
+    ids=["floor", "wall", "tunnel", "low ceiling", "arcs of floor and ceiling in line"],
 )
 def test_aligned_sweeps_do_not_slide_to_where_their_rings_meet(scene):
     random = np.random.default_rng(0)
@@ -83,8 +84,9 @@ def test_a_shell_of_missed_returns_does_not_drag_an_aligned_scan_back():
     assert error(source, scan(STILL), pose([-0.03, 0, 0])) < 0.005
 
 
-def test_a_long_tunnel_is_rolled_back_but_not_slid():
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_tunnel_is_rolled_back_but_not_slid(seed):
+    random = np.random.default_rng(seed)
 
     def tunnel():
         around = random.uniform(0, 2 * np.pi, 20_000)
