@@ -99,7 +99,7 @@ class GlbCloud(Cloud):
                     continue
                 vertices = np.reshape(mesh["vertices"], (-1, 3))
                 faces = np.reshape(mesh.get("faces", np.empty(0, int)), (-1, 3))
-                if not (self._cameras and _is_pyramid(len(vertices), len(faces))):
+                if not (self._cameras and _is_of_camera(len(vertices), len(faces))):
                     placed.append((matrix, vertices, faces))
         return placed
 
@@ -114,8 +114,8 @@ def _drawn_cameras(path: str, contents: _Contents) -> int:
         if primitive.mode in (_TRIANGLES, _STRIP):
             meshes.append((vertices, counts.get(primitive.indices, 0) // 3))
     if not points:
-        pyramids = sum(_is_pyramid(*size) for size in meshes)
-        return pyramids if pyramids < len(meshes) else 0
+        drawn = sum(_is_of_camera(*size) for size in meshes)
+        return drawn if drawn < len(meshes) and any(_is_pyramid(*size) for size in meshes) else 0
     if any(vertices > _MOST_DRAWN or vertices >= points for vertices, _ in meshes):
         cause = "has both points and meshes that are too large to be drawn cameras"
         raise InputError(path, f"{cause}; export only what is to be scored")
@@ -125,6 +125,11 @@ def _drawn_cameras(path: str, contents: _Contents) -> int:
 def _is_pyramid(vertices: int, triangles: int) -> bool:
     """As the demos of DUSt3R, VGGT and MapAnything draw it: too many faces for a plain surface."""
     return triangles == 48 and vertices <= 18
+
+
+def _is_of_camera(vertices: int, triangles: int) -> bool:
+    """DUSt3R also puts the photograph in each pyramid, on a rectangle with two sides."""
+    return _is_pyramid(vertices, triangles) or vertices == triangles == 4
 
 
 def _contents(path: str) -> _Contents:

@@ -86,3 +86,9 @@ def test_a_glb_mesh_loses_the_pyramids_of_its_cameras(tmp_path):
     trimesh.Scene([pyramid, ball]).export(tmp_path / "a.glb")
     result = evaluate_distance(tmp_path / "a.glb", ball.vertices, mesh="vertices")
     assert result.hausdorff < 1e-6 and "cameras (1)" in result.warnings[0]
+
+    photograph = trimesh.Trimesh(POINTS[:4] + 5, [[0, 1, 2], [0, 2, 3], [2, 1, 0], [3, 2, 0]])
+    trimesh.Scene([ball, photograph, pyramid]).export(tmp_path / "b.glb")
+    assert evaluate_distance(tmp_path / "b.glb", ball.vertices, mesh="vertices").hausdorff < 1e-6
+    trimesh.Scene([ball, photograph]).export(tmp_path / "c.glb")
+    assert evaluate_distance(tmp_path / "c.glb", ball.vertices, mesh="vertices").hausdorff > 1
