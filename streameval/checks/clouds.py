@@ -1,7 +1,9 @@
-"""Clouds that cannot be compared as they were read: by their columns, cameras or systems."""
+"""Clouds that cannot be compared as they were read: by their columns, poses or systems."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -36,9 +38,12 @@ def check_clouds(
     """For a run with a low score: stop if a side fits far better when it is read another way."""
     for side, other in (reconstruction, truth), (truth, reconstruction):
         choices = _columns(side) or _conventions(side, cameras)
+        reread = reopen
+        if not choices and not reconstruction.alignment:
+            choices, reread = _viewpoints(side), _at_viewpoints
         if len(choices) > 1:
             with kd_threads(1):
-                _Comparison(session, side, other).run(choices, reopen)
+                _Comparison(session, side, other).run(choices, reread)
 
 
 def _columns(side: Side) -> list[_Options]:
@@ -49,6 +54,26 @@ def _columns(side: Side) -> list[_Options]:
         for it in (parts[0].cloud.column_readings if parts else ())
         for names in [",".join(it)]
     ]
+
+
+def _viewpoints(side: Side) -> list[_Options]:
+    """Of PCD files that no project has placed."""
+    clouds = [part.cloud for part in side.parts]
+    if not any(it.viewpoint is not None and it.world_from_cloud is None for it in clouds):
+        return []
+    is_movable = side.role == "reconstruction" and len(clouds) == 1
+    option = "that pose as --transform" if is_movable else "the poses in a MeshLab project"
+    return [
+        Reading("as stored", "the identity as --transform", {}),
+        Reading("as moved by its VIEWPOINT", option, {}),
+    ]
+
+
+def _at_viewpoints(side: Side, _: dict[str, Any]) -> Side:
+    parts = [replace(part, cloud=copy(part.cloud)) for part in side.parts]
+    for part in parts:
+        part.cloud.world_from_cloud = part.cloud.viewpoint
+    return replace(side, parts=parts)
 
 
 def _conventions(side: Side, settings: CameraSettings) -> list[_Options]:

@@ -98,6 +98,7 @@ class Cloud:
     horizontal: LengthUnit | None = None
     vertical: LengthUnit | None = None
     world_from_cloud: Array | None = None  # 4×4, in the file's units
+    viewpoint: Array | None = None  # a sensor's pose, which the points may or may not have had
     station: Array | None = None  # the scanner's position in the world frame
     crs: "Crs | None" = None
     classified = False  # whether its points have LAS classes

@@ -24,6 +24,8 @@ from streameval.formats.clouds.cloud import (
 )
 from streameval.formats.files import file_size, read_bytes
 from streameval.formats.text.tokens import Lines, TextCursor
+from streameval.geometry.rotations import matrices_from_quaternions
+from streameval.geometry.transforms import translation
 
 _LARGEST_ROW = 1 << 16
 _WINDOW = 1 << 13  # how far back a match can point
@@ -49,7 +51,7 @@ class PcdCloud(Cloud):
             sizes = [n * kind.itemsize for n, kind in zip(repeats, types, strict=True)]
             if self._points < 0 or min(repeats) < 1 or sum(sizes) > _LARGEST_ROW:
                 raise ValueError("a count is out of range")
-            self.warnings = _viewpoint_warnings(path, header.get("viewpoint", []))
+            self._note_viewpoint(header.get("viewpoint", []))
         if not {"x", "y", "z"} <= set(header["fields"]):
             raise InputError(path, f"has no x, y and z (it has {', '.join(header['fields'])})")
         self._fields, self._types, self._repeats = header["fields"], types, repeats
@@ -83,6 +85,20 @@ class PcdCloud(Cloud):
         normals._choose(axes)
         return normals
 
+    def _note_viewpoint(self, words: list[str]) -> None:
+        """PCL's viewer moves the points by VIEWPOINT, but its loader and other programs do not."""
+        values = np.array([float(word) for word in words])
+        if values.tolist() in ([], [0, 0, 0, 1, 0, 0, 0]):
+            return
+        self.warnings = (
+            f"{self.name} has the VIEWPOINT {' '.join(words)}, and its points are scored as "
+            "stored; if they are in the sensor's frame, give that pose by --transform or in a "
+            "MeshLab project",
+        )
+        if len(values) == 7 and np.isfinite(values).all() and values[3:].any():
+            self.viewpoint = translation(values[:3])
+            self.viewpoint[:3, :3] = matrices_from_quaternions(np.roll(values[3:], -1))
+
     def _choose(self, axes: list[int]) -> None:
         """Make these three fields the ones that are read."""
         if any(self._repeats[axis] > 1 for axis in axes):
@@ -115,16 +131,6 @@ class PcdCloud(Cloud):
             axes = zip(self._starts, self._kinds, strict=True)
             columns = [streams[at].read(count * kind.itemsize).view(kind) for at, kind in axes]
             yield partial(np.stack, columns, axis=1)
-
-
-def _viewpoint_warnings(path: str, words: list[str]) -> tuple[str, ...]:
-    """PCL's viewer moves the points by VIEWPOINT, but its loader and other programs do not."""
-    if [float(word) for word in words] in ([], [0, 0, 0, 1, 0, 0, 0]):
-        return ()
-    return (
-        f"{path} has the VIEWPOINT {' '.join(words)}, and its points are scored as stored; if "
-        "they are in the sensor's frame, give that pose by --transform or in a MeshLab project",
-    )
 
 
 def _read_header(path: str) -> tuple[dict[str, list[str]], int]:

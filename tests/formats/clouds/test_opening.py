@@ -283,3 +283,23 @@ def test_a_pcd_viewpoint_is_reported_unless_it_is_the_default(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"VIEWPOINT 0", b"VIEWPOINT 2"))
     result = evaluate_distance(path, POINTS)
     assert result.hausdorff == 0 and "VIEWPOINT 2 0 0 1" in result.warnings[0]
+
+
+def test_a_pcd_that_fits_only_at_its_viewpoint_stops_the_run(tmp_path):
+    world = np.random.default_rng(0).random((5000, 3)) * [1, 2, 0.01]
+    pose = np.array([[0, -1, 0, 2], [1, 0, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1.0]])
+    stored = (world - pose[:3, 3]) @ pose[:3, :3]
+    writers.write_any(path := tmp_path / "a.binary.pcd", stored.astype("f4"))
+    stated = b"VIEWPOINT 2 0 1 0.70711 0 0 0.70711"
+    path.write_bytes(path.read_bytes().replace(b"VIEWPOINT 0 0 0 1 0 0 0", stated))
+    with pytest.raises(InputError, match=r"moved by its VIEWPOINT.*that pose as --transform"):
+        evaluate_distance(path, world)
+    with pytest.raises(InputError, match=r"moved by its VIEWPOINT.*MeshLab project"):
+        evaluate_distance(world, path)
+    assert evaluate_distance(path, world, transform=pose).hausdorff < 1e-6
+    matrix = f"<MLMatrix44>{' '.join(map(str, pose.flat))}</MLMatrix44>"
+    layer = f'<MeshGroup><MLMesh filename="{path.name}">{matrix}</MLMesh></MeshGroup>'
+    (tmp_path / "a.mlp").write_text(f"<MeshLabProject>{layer}</MeshLabProject>")
+    assert evaluate_distance(tmp_path / "a.mlp", world).hausdorff < 1e-6
+    assert evaluate_distance(path, world, transform=np.eye(4)).hausdorff > 1
+    assert evaluate_distance(path, world + 5).hausdorff > 1  # a bad cloud gets its bad score
