@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from streameval.aliases import FilePath
 from streameval.datasets.tanks_and_temples import CAMERAS_ENDING, TAU, SceneFiles, find_scene
-from streameval.errors import InputError, UsageError
-from streameval.inputs.options import PairingSettings, Sampling, Spacing
+from streameval.errors import InputError, UsageError, refuse_ambiguous
+from streameval.inputs.options import PairBy, PairingSettings, Sampling, Spacing
 from streameval.protocols.distance.benchmark import Benchmark
 from streameval.results import name_of
 from streameval.settings import about
 
 if TYPE_CHECKING:
     from streameval.engine.runtime.session import Session
+    from streameval.formats.cameras.trajectory import Trajectory
     from streameval.inputs.clouds import CloudFiles
     from streameval.protocols.distance.measure import BothWays, Measure
     from streameval.sides.indexing import IndexedSide
@@ -125,20 +126,23 @@ class TanksAndTemples(Benchmark, frozen=True, kw_only=True):
             # The log counts from 0, and the images are 000001.jpg and on.
             numbers = listing_of(own).numbers
             counts_from_one = own.names is not None and numbers is not None and bool(numbers.all())
+        by_number: PairBy = "number-1" if counts_from_one else "number"
         side = clouds.by_cameras(
             side,
             own,
             true,
             world_from_true,
             PairingSettings.among(self),
-            by_number="number-1" if counts_from_one else "number",
+            by_number=by_number,
             limit=_AGREEMENT,
         )
-        return side.with_warnings(self._warnings(side, path, len(true)))
-
-    def _warnings(self, side: Side, reference: str, images: int) -> Iterator[str]:
         assert side.alignment
         used, offered = side.alignment.steps[0].used or 0, side.alignment.steps[0].offered or 0
+        if scene and not self.pairing and 2 * used < offered:
+            _refuse_renumbered(own, len(true), by_number, f"only {used} of {offered} fit")
+        return side.with_warnings(self._warnings(used, offered, path, len(true)))
+
+    def _warnings(self, used: int, offered: int, reference: str, images: int) -> Iterator[str]:
         if 2 * used < offered:
             yield (
                 f"only {used} of {offered} cameras of {self.cameras} fit the scene's within "
@@ -150,6 +154,20 @@ class TanksAndTemples(Benchmark, frozen=True, kw_only=True):
                 "paired by their numbers. If the images were numbered anew, these are other "
                 "cameras: Church's download, for one, has 507 images for 644 poses"
             )
+
+
+def _refuse_renumbered(own: Trajectory, images: int, by_number: PairBy, misfit: str) -> None:
+    """Images that a method lost leave gaps in its numbers. Another choice of images leaves none."""
+    from streameval.inputs.cameras import listing_of
+
+    numbers = listing_of(own).numbers
+    if numbers is not None and numbers.max() - numbers.min() < len(own) < images:
+        cause = (
+            f"has {len(own):,} cameras numbered without gaps, and {misfit} the scene's {images:,}, "
+            "so its images were numbered anew, as Church's download is; align with --transform and "
+            f"--icp scale, or insist on these numbers with --pairing {by_number}"
+        )
+        refuse_ambiguous(InputError(own.name, cause))
 
 
 def _scene_of(cameras: str, truth: CloudFiles) -> SceneFiles | None:

@@ -262,3 +262,11 @@ def test_tanks_and_temples_fits_the_cameras_that_agree_within_20_centimetres(tmp
 def test_a_tenth_of_the_cameras_may_lack_without_a_word(scene, count, is_doubted):
     result = score(scene, cameras=write_log(scene / "a.log", user_frame(CENTRES)[:count]))
     assert any(f"has {count} of the 30 cameras" in it for it in result.warnings) == is_doubted
+
+
+def test_fewer_images_that_were_numbered_anew_stop_the_run(scene):
+    kept = np.delete(np.arange(IMAGES), [6, 11, 15, 19, 22, 27])
+    log = write_log(scene / "a.log", user_frame(CENTRES)[kept])
+    with pytest.raises(InputError, match=r"only 6 of 24 fit.*numbered anew.*--pairing number$"):
+        score(scene, cameras=log)
+    assert "only 6 of 24" in score(scene, cameras=log, pairing="number").warnings[0]
