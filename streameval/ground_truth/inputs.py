@@ -31,6 +31,10 @@ from streameval.sides.side import Part, Side
 _ETH3D_FOLDER = "masks_for_images"
 _ETH3D_EXCLUDED = 2  # 1 only keeps a pixel out of ETH3D's calibration
 _ADVICE = "give the 4×4 that takes the cameras to the scans' frame with --transform"
+_ADVICE_ON_MATRIX = (
+    "check that --transform takes these cameras to the scans' frame in metres, and not the "
+    "other way"
+)
 _MOST_SCENE_SIZES = 10  # from the scans to the nearest camera
 _TIES_READ, _TIES_TESTED, _LEAST_TIES = 100_000, 200, 20
 _NEAR_METRES, _NEAR_SHARE_OF_RANGE = 0.05, 0.01
@@ -94,6 +98,7 @@ class Photographs:
     source: FilePath
     viewpoints: Viewpoints
     ties: Array
+    matrix: Array | None  # that has taken both to the scans' frame
 
     @property
     def cameras(self) -> list[Camera]:
@@ -116,7 +121,18 @@ class Photographs:
         ties = read_tie_points(source, _TIES_READ) * unit
         ties = ties[np.isfinite(ties).all(axis=1)]
         ties = ties[:: len(ties) // _TIES_TESTED + 1]
-        return cls(source, viewpoints, ties if matrix is None else transformed(matrix, ties))
+        return cls(
+            source, viewpoints, ties if matrix is None else transformed(matrix, ties), matrix
+        )
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """The identity says that they are in the scans' frame. Other matrices may be mistakes."""
+        return self.matrix is not None and np.array_equal(self.matrix, np.eye(4))
+
+    @property
+    def _advice(self) -> str:
+        return _ADVICE if self.matrix is None else _ADVICE_ON_MATRIX
 
     def misfit(self, scans: Pieces, sample: Array) -> str | None:
         """Why the cameras cannot be in the frame of the scans, which `sample` is drawn from."""
@@ -126,7 +142,7 @@ class Photographs:
         if gap > _MOST_SCENE_SIZES * max(float(size), 1):
             return (
                 f"its nearest camera is {gap:,.0f} m from the scans, which are {size:,.1f} m "
-                f"across, so its frame or unit is another; {_ADVICE}"
+                f"across, so its frame or unit is another; {self._advice}"
             )
         if len(self.ties) < _LEAST_TIES:
             return None
@@ -138,15 +154,15 @@ class Photographs:
             return None
         return (
             f"only {near.sum()} of {len(near)} sampled tie points lie on the scans (their median "
-            f"range is {median(ranges):.3g} m), so its frame or scale is another; {_ADVICE}"
+            f"range is {median(ranges):.3g} m), so its frame or scale is another; {self._advice}"
         )
 
     def unseen(self, seen: Sequence[int], least: int) -> InputError:
         """The error for when no point is kept."""
         if not any(seen):
-            cause = f"no image sees any scan point; if nothing masks or hides them, {_ADVICE}"
+            cause = f"no image sees any scan point; if nothing masks or hides them, {self._advice}"
         else:
-            cause = f"no scan point is in {least} images; lower --min-images, or {_ADVICE}"
+            cause = f"no scan point is in {least} images; lower --min-images, or {self._advice}"
         return InputError(self.source, cause)
 
 

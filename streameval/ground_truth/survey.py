@@ -89,20 +89,20 @@ class Survey:
         self._poses = [split_pose(part, ZERO)[1] for part in inputs.scans.parts]
         with session.phase("indexing"):
             self._points = ViewedPoints(session, self._sources, self._poses)
-            self.warnings = list(self._misfit(is_placed_by_user=settings.transform is not None))
+            self.warnings = list(self._misfit())
             self._occluder = self._occluder_for(settings.official_arithmetic)
         with session.phase("visibility"):
             remembers = not settings.points_only or bool(inputs.pair)
             self._observations = self._observe(self._cameras, remembers)
 
-    def _misfit(self, is_placed_by_user: bool) -> Iterator[str]:
+    def _misfit(self) -> Iterator[str]:
         if not self._points.all:
             raise InputError(self._inputs.scans.name, "has no finite points")
         photographs, sample = self._inputs.photographs, sample_of(self._points)
         require_facing(photographs.viewpoints, sample)
         yield from photographs.viewpoints.warnings
         if misfit := photographs.misfit(self._points, sample):
-            if not is_placed_by_user:
+            if not photographs.is_vouched_for:
                 raise InputError(photographs.source, misfit)
             yield f"{photographs.source}: {misfit}"
 

@@ -180,6 +180,17 @@ def test_cameras_in_another_frame_stop_the_run(tmp_path, model, change, has_ties
     assert (mended.kept, mended.warnings) == (right.kept, right.warnings)
 
 
+def test_a_matrix_given_the_wrong_way_stops_the_run_and_only_the_identity_insists(tmp_path):
+    change = np.diag([0.8, 0.8, 0.8, 1])
+    poses = [camera.moved(change).world_from_camera for camera in plates.cameras()]
+    other = write_model(tmp_path / "other", poses=poses, ties=transformed(change, POINTS[::500]))
+    with pytest.raises(InputError, match=r"tie points.*not the other way"):
+        make_ground_truth(SCANS, other, tmp_path / "out", transform=change)
+    assert not (tmp_path / "out").exists()
+    insisted = make_ground_truth(SCANS, other, tmp_path / "out", transform=np.eye(4))
+    assert "tie points" in insisted.warnings[0]
+
+
 def test_cameras_that_would_see_with_other_axes_stop_the_run(tmp_path, model):
     other = write_model(tmp_path / "other", poses=[it @ np.diag([1, -1, -1, 1]) for it in POSES])
     with pytest.raises(InputError, match="--truth-axes opengl"):
