@@ -26,6 +26,8 @@ _TRIES = 3  # on workers that had done nothing else
 _WAKING_SECONDS = 0.5
 _FETCHING_SECONDS = 15
 _KEEPING_SECONDS = 5  # for a prepared truth whose next job does not come
+_MOST_STAND_INS = 1000
+_NOWHERE = {"streameval-backlog": 1}  # a resource that no worker has
 _CHATTY_LOGGERS = "distributed", "distributed.client", "tornado", "asyncio"
 _one_at_a_time = threading.Lock()
 _countdowns: list[threading.Timer] = []
@@ -65,7 +67,7 @@ class _Dispatch:
         self._veterans = set[str]()  # workers that have finished a job
         self._deaths = Counter[tuple[str, str, str]]()
         self._news = threading.Event()
-        self._demand: Any = None
+        self._stand_ins: list[Any] = []
 
     def hand_out(self, workers: Collection[str]) -> None:
         for address in workers:
@@ -75,8 +77,17 @@ class _Dispatch:
                 )
                 future.add_done_callback(lambda _: self._news.set())
                 self.running[address] = job, future
-        # A scheduler that adapts to its load starts no worker unless it has a task.
-        self._demand = None if workers else self._demand or self._client.submit(int, pure=False)
+        self._show_backlog()
+
+    def _show_backlog(self) -> None:
+        """An adaptive scheduler counts its tasks, so each waiting job has one that cannot run.
+
+        They bear the real tasks' name, by which Dask estimates how long they would take.
+        """
+        wanted = min(len(self.waiting), _MOST_STAND_INS)
+        del self._stand_ins[wanted:]
+        while len(self._stand_ins) < wanted:
+            self._stand_ins.append(self._client.submit(_run, resources=_NOWHERE, pure=False))
 
     def wait(self) -> None:
         if self.waiting or self.running:

@@ -213,6 +213,20 @@ def test_a_worker_frees_a_truth_whose_next_job_never_comes(folder, monkeypatch):
     wait_until(lambda: not cluster.kept_truth._truth, 20)
 
 
+def test_an_adaptive_scheduler_asks_for_workers_while_jobs_wait(folder):
+    jobs = 10 * plan_jobs(Config.read(write_config(folder, 'address = "tcp://127.0.0.1:1"')))
+    local = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with cluster.distributed.LocalCluster(**local) as own, own.get_client() as client:
+        dispatch = cluster._Dispatch(client, jobs, ())
+        dispatch.hand_out([])
+        wait_until(lambda: len(own.scheduler.unrunnable) == 40, 20)
+        assert own.scheduler.adaptive_target() > 1
+        while dispatch.waiting:
+            dispatch.waiting.take("worker")
+        dispatch.hand_out([])
+        wait_until(lambda: not own.scheduler.tasks, 20)
+
+
 def test_a_lost_scheduler_is_one_message(folder, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "8s")
     stall = "if done: time.sleep(300)"
