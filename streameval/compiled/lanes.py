@@ -19,6 +19,7 @@ from streameval.aliases import Array
 from streameval.compiled.jit import Function
 
 LANES = 16
+NOUGHT = -0.0  # for `maximum`: with a plain zero, LLVM compares and masks, in two steps
 Lanes: TypeAlias = Any
 _INDEX = ir.IntType(32)
 _FOLDS = 8, 4, 2, 1
@@ -215,8 +216,9 @@ def _emit_math(name: str) -> Callable[[_Call], Any]:
         kind = call.values[0].type
         symbol = f"llvm.{name}.v{LANES}f{call.result.dtype.bitwidth}"
         module = call.builder.module
-        function = cgutils.get_or_insert_function(module, ir.FunctionType(kind, [kind]), symbol)
-        return call.builder.call(function, call.values)
+        values = [call.vector(position, call.result.dtype) for position in range(len(call.values))]
+        shape = ir.FunctionType(kind, [kind] * len(values))
+        return call.builder.call(cgutils.get_or_insert_function(module, shape, symbol), values)
 
     return emit
 
@@ -318,6 +320,12 @@ def floor(value: Lanes) -> Lanes:
 @_compiles_to(_of_floats, _emit_math("fabs"))
 def magnitude(value: Lanes) -> Lanes:
     return np.abs(value)
+
+
+@_compiles_to(lambda a, b, c: _of_floats(_common(a, c)), _emit_math("fmuladd"))
+def rough_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """Rounded once or twice, as suits the processor. So it serves bounds, and never a score."""
+    return a * b + c
 
 
 @_compiles_to(lambda mask: types.int64, _emit_bits)

@@ -132,12 +132,12 @@ def _eigenvector(matrix: Symmetric, eigenvalue: float) -> Vector:
     """It is at right angles to the shifted matrix's rows; the longest cross product is surest."""
     xx, yy, zz, xy, xz, yz = matrix
     a, b, c = (xx - eigenvalue, xy, xz), (xy, yy - eigenvalue, yz), (xz, yz, zz - eigenvalue)
-    best, longest = (0.0, 0.0, 1.0), 0.0
+    best, longest = (0.0, 0.0, 0.0), 0.0
     for x, y, z in cross(a, b), cross(a, c), cross(b, c):
         length = math.sqrt(x * x + y * y + z * z)
         if longest < length < math.inf:
-            best, longest = (x / length, y / length, z / length), length
-    return best
+            best, longest = (x, y, z), length
+    return (best[0] / longest, best[1] / longest, best[2] / longest) if longest else (0.0, 0.0, 1.0)
 
 
 @inlined

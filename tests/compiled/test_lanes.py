@@ -158,6 +158,14 @@ def test_functions(name, dtype):
     assert_same(apply(operation, a, b, dtype), expected.ravel())
 
 
+@covers("rough_multiply_add")
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_multiply_and_add_where_no_rounding_is_needed(dtype):
+    a, b = np.random.default_rng(0).integers(1, 1000, (2, 10 * LANES)).astype(dtype)
+    found = apply(lambda a, b: lanes.rough_multiply_add(a, b, a), a, b, dtype)
+    assert_same(found, a * b + a)
+
+
 def test_the_definitions_of_the_folds():
     for vector in np.random.default_rng(0).normal(size=(100, LANES)):
         assert (lanes.smallest(vector), lanes.largest(vector)) == (vector.min(), vector.max())

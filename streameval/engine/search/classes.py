@@ -32,6 +32,7 @@ from streameval.engine.search.tree import DEPTH, Grove, Tree, child, children, r
 from streameval.engine.search.walk import (
     closest_leaf,
     gaps,
+    gaps_from_points,
     into,
     next_child,
     try_points,
@@ -137,10 +138,10 @@ def _hopeful(queries: Tree, first: int, near: int, box: Box, level: int, sweep: 
     hopeful = 0
     while near and not (level and hopeful):
         lane, near = first_lane(near), near & (near - 1)
-        x, y, z = leaf_points(queries.points, first + lane)
+        packet = leaf_points(queries.points, first + lane)
         nearest = load(sweep.nearest, LANES * (first + lane))
         bound = minimum(_open(nearest, sweep), sweep.reaches[first + lane])
-        hopeful |= (bits(gaps((x, y, z, x, y, z), box) < bound) != 0) << lane
+        hopeful |= (bits(gaps_from_points(packet, box) < bound) != 0) << lane
     return hopeful
 
 

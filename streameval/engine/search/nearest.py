@@ -31,7 +31,7 @@ from streameval.engine.search.walk import (
     bound_beyond,
     closest_leaf,
     gap_and_facing,
-    gaps,
+    gaps_from_points,
     may_improve,
     next_leaf,
     try_points,
@@ -215,8 +215,7 @@ def leaf_faces(corners: Array, leaf: int) -> tuple[FlatTriangles, Box]:
 
 @inlined
 def hopeful_lanes(search: Search, tree: Tree, leaf: int) -> int:
-    x, y, z = search.packet
-    return bits(gaps((x, y, z, x, y, z), child(tree.nodes, 0, leaf)) < search.bound)
+    return bits(gaps_from_points(search.packet, child(tree.nodes, 0, leaf)) < search.bound)
 
 
 @inlined
@@ -228,5 +227,5 @@ def to_faces(
     Rounding could put a face nearer than its own box, and then which faces share a leaf would
     decide whether it is found. So none counts as nearer than that.
     """
-    offsets, (x, y, z) = offsets_from(triangles, point), point
-    return maximum(inner(offsets, offsets), gaps(boxes, (x, y, z, x, y, z))), offsets
+    offsets = offsets_from(triangles, point)
+    return maximum(inner(offsets, offsets), gaps_from_points(point, boxes)), offsets

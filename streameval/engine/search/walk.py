@@ -14,6 +14,7 @@ from streameval.aliases import Array
 from streameval.compiled.jit import inlined
 from streameval.compiled.lanes import (
     LANES,
+    NOUGHT,
     Lanes,
     bits,
     first_lane,
@@ -62,8 +63,9 @@ def bound_beyond(distance: float) -> float:
 
 
 @inlined
-def walk_from(leaf: int) -> Walk:
-    return 0, -1, leaf >> 4, leaf & 15, 1 << (leaf & 15)
+def walk_from(number: int, level: int = 0) -> Walk:
+    """From a leaf, or from a child on a higher level."""
+    return level, -1, number >> 4, number & 15, 1 << (number & 15)
 
 
 @inlined
@@ -148,9 +150,9 @@ def may_improve(
     tree: Tree, discs: Array | None, level: int, number: int, search: Search, last: Packet | None
 ) -> bool:
     """Whether a child may hold a point that beats a bound, or meets it and precedes `last`."""
-    (x, y, z), _, bound, _ = search
+    packet, _, bound, _ = search
     box = child(tree.nodes, tree.levels[level], number)
-    apart = gaps((x, y, z, x, y, z), box)
+    apart = gaps_from_points(packet, box)
     hopeful = bits(apart < bound)
     if last is not None:
         tied = bits(apart <= bound) & ~hopeful
@@ -159,7 +161,7 @@ def may_improve(
     if discs is not None:  # noqa: SIM102 (numba drops only a plain test of None)
         if hopeful:
             disc = discs[LANES * tree.levels[level] + number]
-            hopeful &= ~bits(disc_gaps((x, y, z), disc) > bound)
+            hopeful &= ~bits(disc_gaps(packet, disc) > bound)
     return hopeful != 0
 
 
@@ -173,10 +175,18 @@ def precedes(point: tuple[Any, Any, Any], others: Packet) -> Lanes:
 @inlined
 def gaps(boxes: Box, box: Box) -> Lanes:
     """Squared, and rounded like a distance, so never more than any distance between the two."""
-    x = maximum(maximum(boxes[0] - box[3], box[0] - boxes[3]), 0)
-    y = maximum(maximum(boxes[1] - box[4], box[1] - boxes[4]), 0)
-    z = maximum(maximum(boxes[2] - box[5], box[2] - boxes[5]), 0)
+    x = maximum(maximum(boxes[0] - box[3], box[0] - boxes[3]), NOUGHT)
+    y = maximum(maximum(boxes[1] - box[4], box[1] - boxes[4]), NOUGHT)
+    z = maximum(maximum(boxes[2] - box[5], box[2] - boxes[5]), NOUGHT)
     return _squared_length(x, y, z)
+
+
+@inlined
+def gaps_from_points(points: Packet, box: Box) -> Lanes:
+    """The same as `gaps` in fewer steps. Either the points or the box may be numbers."""
+    x, y, z = points
+    u, v = minimum(maximum(x, box[0]), box[3]), minimum(maximum(y, box[1]), box[4])
+    return _squared_length(x - u, y - v, z - minimum(maximum(z, box[2]), box[5]))
 
 
 @inlined
