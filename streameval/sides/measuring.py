@@ -50,11 +50,13 @@ def measure(
     max_distance: float | None = None,
     visit: Visit | None = None,
     wants_all: bool = False,
+    known: Callable[[int], Array] | None = None,
 ) -> Distances:
     """From each point of `asking`, or each that `asks`, to the nearest of `answering`.
 
     Distances of `discard_from` or more are left out, and not searched for unless `visit`
     `wants_all`. Those past `max_distance` count as that far, so that no score gains by them.
+    `known` gives a tile's distances, if another search has found them already.
     """
     forest, reach = asking.forest, math.inf if max_distance is None else max_distance
     searched = min(reach, discard_from) if discard_from and not wants_all else reach
@@ -62,7 +64,8 @@ def measure(
 
     def ask(number: int) -> Array:
         tree = forest.tree(number)
-        found = answering.distances(tree, searched, asks(tree.rows()) if asks else None)
+        mask = asks(tree.rows()) if asks else None
+        found = known(number) if known else answering.distances(tree, searched, mask)
         if visit:
             visit(number, tree, found)
         asked = found[~np.isnan(found)] if asks else found
@@ -89,17 +92,14 @@ def measure(
 
 
 def normal_consistencies(
-    session: Session, reconstruction: IndexedSide, truth: IndexedSide, *quantiles: float
-) -> list[list[float]]:
-    """To the truth and from it: the mean `|cosine|` between nearest normals, then `quantiles`."""
+    session: Session, reconstruction: IndexedSide, truth: IndexedSide
+) -> list[float]:
+    """To the truth and from it: the mean `|cosine|` between nearest normals."""
     with session.scope(), session.phase("normals"):
         own, true = Normals(session, reconstruction.forest), Normals(session, truth.forest)
         answers = true if truth.answering is truth.forest else Normals(session, truth.answering)
-        figures = []
+        means = []
         for asking, answering in (own, answers), (true, own):
             with session.scope():
-                cosines = asking.consistency_with(answering)
-                figures.append(
-                    [cosines.mean(), *(cosines.quantiles(*quantiles) if quantiles else ())]
-                )
-        return figures
+                means.append(asking.matched_with(answering)[1].mean())
+        return means

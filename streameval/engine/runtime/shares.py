@@ -21,6 +21,7 @@ VALUES = 0.15  # per point, for error clouds
 BORDERS = 0.1  # voxels that several tiles share
 DISTANCES = 1 - VALUES
 NORMALS = 0.5
+MATCHES, COSINES = 0.5, 0.25  # between normals; the rest is for a copy of the distances
 SEEDS, PATCHES = 0.15, 0.5  # signed offsets: twice the points that patches lie around, and those
 TRIANGLES = 0.5  # a mesh's corners, until they are tiled
 REGROUPED = 0.25  # each stack of depth maps whose frames are interleaved in its file

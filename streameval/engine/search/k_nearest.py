@@ -1,218 +1,238 @@
-"""The k nearest points of a forest, for each point of a tree.
+"""The k nearest points of a float64 forest, for each point of a tree.
 
-Of points that are equally far, the one with the lowest x, then y, then z is nearer, so that the
-order of the input decides nothing.
+A packet walks a tree to a shortlist, in float32, and only then are its neighbours settled.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
-from streameval.compiled.lanes import LANES, Lanes, bits, largest, load, store, where
+from streameval.compiled.lanes import (
+    LANES,
+    Lanes,
+    convert,
+    first_lane,
+    largest,
+    load,
+    maximum,
+    minimum,
+    repeat,
+    store,
+)
 from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.forest import Forest
-from streameval.engine.search.leaves import Packet, leaf_point, leaf_points, padded
+from streameval.engine.search.leaves import Packet, leaf_count, leaf_points, padded
+from streameval.engine.search.neighbours import (
+    Neighbours,
+    copy_row,
+    last_neighbours,
+    rows_at,
+    settle,
+)
+from streameval.engine.search.shortlist import (
+    LONG_LIST,
+    STEP,
+    Rounded,
+    Shortlist,
+    asking,
+    deal,
+    leaves_of,
+    leaves_within,
+    limit_for,
+    offer,
+    round_node,
+    shorten,
+)
 from streameval.engine.search.tree import DEPTH, Tree, child, repeats
 from streameval.engine.search.walk import (
     SPARE_VISITS,
     USUAL_VISITS,
     Search,
+    Walk,
     bound_beyond,
     closest_leaf,
+    gap_and_facing,
+    into,
     may_improve,
+    next_child,
     next_leaf,
-    precedes,
-    squared_distances,
     walk_from,
 )
 from streameval.engine.storage.sources import spans
 
-_FOUND_AT_ONCE, _ROWS_AT_ONCE = 1 << 17, 1 << 13
-_DISTANCE, _POINT, _VALUES = 0, 1, 4  # where each starts among a rank's vectors
+_RANKS_AT_ONCE = _ROWS_AT_ONCE = 1 << 13
 
 
 def nearest_points(queries: Tree, forest: Forest, max_distance: float = np.inf) -> Array:
     """(n, 3) in the order of `queries.rows()`; infinite where none is within `max_distance`."""
-    batches = k_nearest(queries, forest, 1, max_distance=max_distance)
-    return np.concatenate([*batches])[: queries.size, 0]
+    found = nearest_within(
+        queries, forest, np.full(padded(queries.size), bound_beyond(max_distance))
+    )
+    points, squares = found.points()[:, 0], found.bounds[: queries.size]
+    if max_distance < np.inf:
+        points[(squares >= bound_beyond(max_distance)) | (np.sqrt(squares) > max_distance)] = np.inf
+    return points
 
 
 def nearest_rows(queries: Tree, forest: Forest, k: int = 1) -> Iterator[tuple[slice, Array]]:
-    """Batch by batch: some queries, and (n, k, width) rows of a labelled forest, or NaN."""
-
-    def places(number: int) -> Array:
-        leaves = np.zeros((padded(forest.tiles[number].count) // LANES, 3, LANES))
-        leaves[:, 0], leaves[:, 1] = number, np.arange(LANES * len(leaves)).reshape(-1, LANES)
-        return leaves.reshape(-1)
-
-    first = 0
-    for batch in k_nearest(queries, forest, k, places):
-        for start, stop in spans(min(len(batch), queries.size - first), _ROWS_AT_ONCE // k):
-            found = batch[start:stop].reshape(-1, 3)
-            rows, number = np.full((len(found), forest.width), np.nan), found[:, 0].min()
-            while number < np.inf:
-                number = _take(forest.labelled_rows(int(number)), number, found, rows)
-            yield slice(first + start, first + stop), rows.reshape(-1, k, forest.width)
-        first += len(batch)
-
-
-@kernel
-def _take(table: Array, number: float, found: Array, rows: Array) -> float:
-    """Copy the rows that were found in one tile. Returns the next tile that has some."""
-    following = np.inf
-    for row in range(len(found)):
-        if found[row, 0] == number:
-            source, target = table[np.uint64(found[row, 1])], rows[row]
-            for column in range(len(source)):
-                target[column] = source[column]
-        elif found[row, 0] > number:
-            following = min(following, found[row, 0])
-    return following
+    """Batch by batch: some queries, and (n, k, width) rows of a labelled forest, nearest first."""
+    for found in k_nearest(queries, forest, k):
+        first, places = LANES * found.first, found.places()
+        for start, stop in spans(len(places), _ROWS_AT_ONCE // k):
+            rows = rows_at(places[start:stop], forest.labelled_rows, forest.width)
+            yield slice(first + start, first + stop), rows
 
 
 def k_nearest(
-    queries: Tree,
-    forest: Forest,
-    k: int,
-    values: Callable[[int], Array] | None = None,
-    own: int | None = None,
-    max_distance: float = np.inf,
-) -> Iterator[Array]:
-    """Batch by batch, an (n, k, 3) array of the neighbours, also for the filling lanes.
+    queries: Tree, forest: Forest, k: int, own: int | None = None
+) -> Iterator[Neighbours]:
+    """Batch by batch. `own` is the tile that `queries` is."""
+    step = LANES * max(_RANKS_AT_ONCE // (k * LANES), 1)  # whole groups
+    for first, stop in spans(leaf_count(queries.size), step):
+        bounds = np.full(LANES * (stop - first), np.inf)
+        yield _searched(Neighbours.empty(queries, first, k, bounds), forest, own)
 
-    `values` gives three numbers to return instead, for each point of a tile, in leaves. `own` is
-    the tile that `queries` is. Where no neighbour is within `max_distance`, all three are infinite.
+
+def nearest_within(queries: Tree, forest: Forest, bounds: Array) -> Neighbours:
+    """One for each lane. `bounds` are squared and exclusive, and are lowered to the neighbours.
+
+    Where a bound stays as it was, the neighbour means nothing.
     """
-    leaves, step = padded(queries.size) // LANES, _FOUND_AT_ONCE // ((k + 1) * LANES)
-    for first in range(0, leaves, step):
-        # For each leaf and rank: squared distances, coordinates and values. Rank 0 is unbeatable.
-        fields = (_VALUES if values else _POINT) + 3
-        held = np.full((min(step, leaves - first), k + 1, fields, LANES), np.inf)
-        held[:, :, _DISTANCE] = bound_beyond(max_distance)
-        held[:, 0, _DISTANCE] = -1
-        _search(queries, first, forest, values, own, held)
-        if max_distance < np.inf:
-            beyond = np.sqrt(held[:, 1:, _DISTANCE, None]) > max_distance
-            np.copyto(held[:, 1:], np.inf, where=beyond)
-        yield np.ascontiguousarray(held[:, 1:, -3:].transpose(0, 3, 1, 2)).reshape(-1, k, 3)
+    return _searched(Neighbours.empty(queries, 0, 1, bounds), forest, None)
 
 
-def _search(
-    queries: Tree,
-    first: int,
-    forest: Forest,
-    values: Callable[[int], Array] | None,
-    own: int | None,
-    held: Array,
-) -> None:
-    points = queries.points.reshape(-1, 3, LANES)[first : first + len(held)]
-    box = np.r_[points.min(axis=0).min(axis=1), points.max(axis=0).max(axis=1)]
-    tiles = sorted(zip(*forest.nearest_first(box), strict=True), key=lambda t: t[0] != own)
-    ranks, is_long = held.reshape(*held.shape[:2], -1), False
-    for number, gap in tiles:
-        reach = held[:, -1, _DISTANCE].max()
-        if gap > reach or reach == 0:
-            break
-        tree, row = forest.tree(number), 0
-        columns = (tree.points, values(number)) if values else (tree.points,)
-        while row < len(held):
-            stop_if_cancelled()
-            discs = forest.discs(number) if is_long else None
-            row = _search_tree(queries, first, row, tree, discs, columns, number == own, ranks)
-            is_long |= row < len(held)
+class _Tile(NamedTuple):
+    tree: Tree
+    rounded: Rounded
+    number: int
+    is_own: bool
+
+
+def _searched(found: Neighbours, forest: Forest, own: int | None) -> Neighbours:
+    queries, shortlist, is_long = found.queries, Shortlist.empty(), False
+    reaches = np.maximum.reduceat(found.bounds, np.arange(0, len(found.bounds), LANES**2))
+    box = queries.box_of_groups(found.first // LANES, len(reaches))
+    tiles = sorted(zip(*forest.nearest_first(box), strict=True), key=lambda tile: tile[0] != own)
+    origin = queries.points.reshape(-1, 3, LANES)[found.first + len(found.ranks) // 2, :, 0].copy()
+    # Points first meet the tiles that they lie in: that shortens the other searches.
+    for inside in (True, False):
+        for number, gap in tiles:
+            if gap > (reach := reaches.max()) or not reach or (inside and gap > 0):
+                break
+            tree, group = forest.tree(number), 0
+            tile = _Tile(tree, Rounded.of(tree, origin), number, number == own)
+            while group < len(reaches):
+                stop_if_cancelled()
+                discs = forest.discs(number) if is_long else None
+                group = _search_tree(found, group, tile, discs, inside, shortlist, reaches)
+                is_long |= group < len(reaches)
+    found.ranks[~found.are_filled] = np.inf
+    return found
 
 
 @kernel
 def _search_tree(
-    queries: Tree,
-    first: int,
+    found: Neighbours,
     start: int,
-    tree: Tree,
+    tile: _Tile,
     discs: Array | None,
-    columns: tuple[Array, ...],
-    is_own: bool,
-    held: Array,
+    inside: bool,
+    shortlist: Shortlist,
+    reaches: Array,
 ) -> int:
-    """Row `r` of `held` is the leaf `first + r`. Returns the row to go on with."""
-    allowance = SPARE_VISITS
-    for row in range(start, len(held)):
-        leaf, ranks = first + row, held[row]
-        if row and repeats(queries, leaf, leaf - 1):
-            _copy(held[row - 1], ranks)
+    """`reaches` has the largest bound of each group of 256 queries.
+
+    Returns the group to go on with, once it has visited more leaves than is usual.
+    """
+    queries, allowance, searched = found.queries, SPARE_VISITS, -2
+    for group in range(start, len(reaches)):
+        box = child(queries.nodes, queries.levels[1], found.first // LANES + group)
+        gap, is_inside = gap_and_facing(box, tile.tree, None)
+        if gap > reaches[group] or is_inside != inside:
             continue
-        search, last = _standing(queries, leaf, ranks)
-        if may_improve(tree, discs, DEPTH, 0, search, last):
-            allowance += USUAL_VISITS
-            walk = walk_from(leaf if is_own else closest_leaf(tree, search.box))
-            while True:
-                found, walk = next_leaf(tree, discs, walk, search, last)
-                if found < 0:
-                    break
-                _try_leaf(search.packet, tree, columns, found, ranks)
-                search, last = _standing(queries, leaf, ranks)
-                allowance -= 1
+        furthest, hint = repeat(0.0), -1
+        for row in range(LANES * group, min(LANES * (group + 1), len(found.ranks))):
+            if searched == row - 1 and repeats(queries, found.first + row, found.first + searched):
+                copy_row(found, searched, row)
+            else:
+                hint, visits = _search_packet(found, row, tile, discs, hint, shortlist)
+                allowance += USUAL_VISITS - visits
+            furthest, searched = maximum(furthest, load(found.bounds, LANES * row)), row
+        reaches[group] = largest(furthest)
         if allowance < 0:
-            return row + 1
-    return len(held)
+            return group + 1
+    return len(reaches)
 
 
 @inlined
-def _standing(queries: Tree, leaf: int, ranks: Array) -> tuple[Search, Packet]:
-    """What a leaf of queries still looks for, and its last neighbours so far."""
-    bound, last = load(ranks[-1], 0), _coordinates(ranks[-1])
+def _search_packet(
+    found: Neighbours, row: int, tile: _Tile, discs: Array | None, hint: int, shortlist: Shortlist
+) -> tuple[int, int]:
+    """Search outwards from the leaf `hint`. Returns the next hint, and the leaves visited."""
+    tree, rounded, k, number = tile.tree, tile.rounded, found.k, found.first + row
+    bound, nowhere = load(found.bounds, LANES * row), repeat(np.inf)
+    search, last = _search_for(found.queries, number, bound), (nowhere, nowhere, nowhere)
+    if not may_improve(tree, discs, DEPTH, 0, search, last):
+        return hint, 0
+    hint = number if tile.is_own else closest_leaf(tree, search.box) if hint < 0 else hint
+    walk = walk_from(hint >> 4, 1) if discs is None else walk_from(hint, 0)
+    node, leaves = first_node, first_leaves = hint >> 4, _leaves_around(tree, hint, k)
+    queries, listed, due, visits = asking(search.packet, rounded), 0, k + 1, 0
+    limit = limit_for(queries, bound)
+    round_node(tree, node, rounded)
+    while node >= 0:
+        while leaves:
+            leaf, leaves, before = LANES * node + first_lane(leaves), leaves & (leaves - 1), listed
+            limit, listed = offer(queries, k, limit, tree, leaf, rounded, listed, shortlist)
+            hint, visits = leaf if listed > before else hint, visits + 1
+        search = _search_for(found.queries, number, minimum(convert(limit, np.float64), bound))
+        node, leaves, walk = _next_leaves(tree, discs, walk, search, last)
+        if node < 0 or listed >= due:
+            limit, listed = shorten(queries, k, limit, listed, shortlist, node < 0)
+            # Rough distances cannot thin out copies, or points that are all about equally far.
+            if listed > (0 if node < 0 else LONG_LIST):
+                deal(limit, listed, shortlist)
+                bound = minimum(settle(found, row, tile.number, tree.points, shortlist), bound)
+                limit, listed = minimum(limit_for(queries, bound), limit), 0
+                if discs is not None:
+                    last = last_neighbours(found, row)
+            due = listed + STEP
+        if node >= 0:
+            round_node(tree, node, rounded)
+            if discs is None:
+                leaves = leaves_within(queries, limit, tree, node, rounded)
+            leaves &= ~first_leaves if node == first_node else leaves
+    store(found.bounds, LANES * row, bound)
+    return hint, visits
+
+
+@inlined
+def _search_for(queries: Tree, leaf: int, bound: Lanes) -> Search:
     reach = largest(bound) * (1 + 1e-15) + 1e-300  # a box at the bound itself may hold a tie
-    packet, box = leaf_points(queries.points, leaf), child(queries.nodes, 0, leaf)
-    return Search(packet, box, bound, reach), last
+    return Search(leaf_points(queries.points, leaf), child(queries.nodes, 0, leaf), bound, reach)
 
 
 @inlined
-def _try_leaf(
-    packet: Packet, tree: Tree, columns: tuple[Array, ...], leaf: int, ranks: Array
-) -> None:
-    """Each point takes one step of an insertion sort, in all lanes at once."""
-    for lane in range(min(LANES, tree.size - LANES * leaf)):
-        point = leaf_point(tree.points, leaf, lane)
-        distance, rank = squared_distances(packet, point), len(ranks) - 1
-        beaten = _beats(distance, point, ranks[rank])
-        while bits(beaten):
-            here, ahead = ranks[rank], ranks[rank - 1]
-            passed = _beats(distance, point, ahead)
-            _shift(here, ahead, _DISTANCE, distance, beaten, passed)
-            for column in range(len(columns)):
-                x, y, z = leaf_point(columns[column], leaf, lane)
-                field = _POINT + 3 * column
-                _shift(here, ahead, field, x, beaten, passed)
-                _shift(here, ahead, field + 1, y, beaten, passed)
-                _shift(here, ahead, field + 2, z, beaten, passed)
-            rank, beaten = rank - 1, passed
+def _leaves_around(tree: Tree, leaf: int, k: int) -> int:
+    """A mask of its node's. They give a first limit, whatever order the walk then takes."""
+    count = min(k // 12 * 2 + 1, LANES)
+    first = min(max((leaf & 15) - count // 2, 0), LANES - count)
+    return (1 << count) - 1 << first & leaves_of(tree, leaf >> 4)
 
 
 @inlined
-def _beats(distance: Lanes, point: tuple[Any, Any, Any], rank: Array) -> Lanes:
-    held = load(rank, 0)
-    nearer, no_further = distance < held, distance <= held
-    if bits(nearer) == bits(no_further):
-        return nearer
-    return nearer | no_further & precedes(point, _coordinates(rank))
-
-
-@inlined
-def _shift(here: Array, ahead: Array, field: int, new: Any, beaten: Lanes, passed: Lanes) -> None:
-    """A rank takes what is ahead of it where that is `passed` too, else `new` where `beaten`."""
-    at = LANES * field
-    store(here, at, where(passed, load(ahead, at), where(beaten, new, load(here, at))))
-
-
-@inlined
-def _coordinates(rank: Array) -> Packet:
-    return load(rank, LANES), load(rank, 2 * LANES), load(rank, 3 * LANES)
-
-
-@inlined
-def _copy(source: Array, target: Array) -> None:
-    for rank in range(len(source)):
-        for at in range(0, source.shape[1], LANES):
-            store(target[rank], at, load(source[rank], at))
+def _next_leaves(
+    tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet
+) -> tuple[int, int, Walk]:
+    """A node, or -1 at the end. A long search judges each leaf exactly, and gives it as a mask."""
+    if discs is not None:
+        leaf, walk = next_leaf(tree, discs, walk, search, last)
+        return leaf >> 4, 1 << (leaf & 15), walk
+    while True:
+        level, number, walk = next_child(tree, None, walk, search)
+        if number < 0 or level == 1:
+            return number, 0, walk
+        walk = into(tree, None, walk, number, search)

@@ -62,6 +62,11 @@ class Tree(NamedTuple):
     def box(self) -> Array:
         return self.nodes[-NODE::LANES]
 
+    def box_of_groups(self, first: int, count: int) -> Array:
+        """Around some of its groups of sixteen leaves."""
+        nodes = self.nodes.reshape(-1, 2, 3, LANES)[first : first + count]
+        return np.concatenate([nodes[:, 0].min(axis=(0, 2)), nodes[:, 1].max(axis=(0, 2))])
+
     @property
     def corners(self) -> int:
         return len(self.points) // (3 * padded(self.size))

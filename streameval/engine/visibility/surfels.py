@@ -20,7 +20,7 @@ from streameval.engine.runtime.spool import Spool
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.tree import Tree
 from streameval.engine.storage.sources import Source, SpooledRows, surveyed
-from streameval.engine.surfaces.normals import Fit, listed_fits, local_fits
+from streameval.engine.surfaces.normals import Fit, local_fits
 from streameval.engine.visibility.occlusion import DepthBufferOccluder
 from streameval.engine.visibility.pieces import Piece, Pieces, PieceWriter
 from streameval.engine.visibility.raster import THICKNESS, TILT, Vector
@@ -100,9 +100,8 @@ class _Surfels:
         return surveyed(session, len(left), left.read)
 
     def _fit_finely(self, forest: Forest, tile: int) -> Array:
-        points = forest.tree(tile).rows()
-        fits = local_fits(forest, tile, _MANY, _FIT).swapaxes(1, 2).reshape(-1, _FIT.width)
-        fits = fits[: len(points)]
+        tree = forest.tree(tile)
+        points, fits = tree.rows(), local_fits(tree, forest, _MANY, _FIT, tile)
         is_flat = _are_flat(fits, _FLAT)
         self._count(fits[is_flat, _DEPTH], 1)
         is_drawn = ~is_flat | _are_outer(fits) | (draws_of(points) < self._inner_share)
@@ -110,7 +109,7 @@ class _Surfels:
         if is_flat.all():
             return points[:0]
         tree = Tree.build(points[~is_flat])[0]
-        points, fits = tree.rows(), listed_fits(tree, forest, _FEW, _FIT)
+        points, fits = tree.rows(), local_fits(tree, forest, _FEW, _FIT)
         is_flat = _are_flat(fits, _VERY_FLAT)
         self._write(points[is_flat], fits[is_flat], _FEW)
         return points[~is_flat]
@@ -118,8 +117,8 @@ class _Surfels:
     def _fit_coarsely(self, seeds: Forest, tile: int, forest: Forest, weight: int) -> Array:
         """Only in whole patches: along a crease or a pole, large surfels would blur the outline."""
         tree = seeds.tree(tile)
-        points, fits = tree.rows(), listed_fits(tree, forest, _MANY, _FIT)
-        in_patch = listed_fits(tree, seeds, _MANY, _FIT)[:, _LENGTH] <= _PATCH * fits[:, _LENGTH]
+        points, fits = tree.rows(), local_fits(tree, forest, _MANY, _FIT)
+        in_patch = local_fits(tree, seeds, _MANY, _FIT)[:, _LENGTH] <= _PATCH * fits[:, _LENGTH]
         is_flat = in_patch & _are_flat(fits, _FLAT)
         self._count(fits[is_flat, _DEPTH], weight)
         self._write(points[is_flat], fits[is_flat], _MANY)

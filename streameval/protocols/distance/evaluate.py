@@ -160,7 +160,7 @@ def _score(
     measure = Measure(session, tolerances, targets, view, settings.max_distance, warnings)
     distances = benchmark.measure(measure, reconstruction, truth)
     if settings.normals and reconstruction.forest.count:
-        (to_truth,), (from_truth,) = normal_consistencies(session, reconstruction, truth)
+        to_truth, from_truth = normal_consistencies(session, reconstruction, truth)
         distances = (
             replace(distances[0], normal_consistency=to_truth),
             replace(distances[1], normal_consistency=from_truth),

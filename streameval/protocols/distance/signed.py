@@ -12,15 +12,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.aliases import Array
-from streameval.compiled.lanes import LANES
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.runtime.spool import Storage
 from streameval.engine.search.faces import Faces
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.k_nearest import k_nearest
-from streameval.engine.search.leaves import padded
 from streameval.engine.search.nearest import nearest_distances
+from streameval.engine.search.neighbours import rows_at
 from streameval.engine.search.tree import Tree
 from streameval.engine.statistics.tiles import TileStatistics
 from streameval.engine.storage.sources import are_finite, row_count
@@ -210,18 +209,15 @@ class _Mesh:
 def _significant_share(session: Session, forest: Forest, heights: Callable[[int], Array]) -> float:
     """M3C2's test for a surface without noise, of the mean height of each point's neighbours."""
 
-    def in_leaves(number: int) -> Array:
-        values = heights(number)
-        leaves = np.resize(values, padded(len(values))).reshape(-1, 1, LANES)
-        return np.repeat(leaves, 3, axis=1).reshape(-1)
-
     def tested(number: int) -> tuple[int, int]:
         points = forest.tree(number).rows()
         points = points[is_drawn(points, _TESTED / forest.count) & np.isfinite(heights(number))]
         if not len(points):
             return 0, 0
-        batches = k_nearest(Tree.build(points)[0], forest, min(_AVERAGED, forest.count), in_leaves)
-        near = np.concatenate([batch[..., 0].copy() for batch in batches])[: len(points)]
+        tree = Tree.build(points)[0]
+        batches = k_nearest(tree, forest, min(_AVERAGED, forest.count))
+        places = np.concatenate([found.places() for found in batches])
+        near = rows_at(places, lambda tile: heights(tile).reshape(-1, 1), 1)[..., 0]
         known = np.isfinite(near)
         counts = np.maximum(known.sum(axis=1), 2)
         means = sum(np.where(known, near, 0).T) / counts

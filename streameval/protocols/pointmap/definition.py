@@ -13,7 +13,7 @@ from streameval.engine.runtime import shares
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.tree import Tree
 from streameval.engine.statistics.selection import select
-from streameval.engine.surfaces.normals import NORMAL_WORK
+from streameval.engine.surfaces.normals import NORMAL_WORK, Normals
 from streameval.errors import InputError, Unscorable
 from streameval.geometry.moving import moved
 from streameval.geometry.transforms import fit_to_moments, lengths, scale_of, translation
@@ -25,7 +25,7 @@ from streameval.protocols.pointmap.settings import PointmapSettings
 from streameval.results import Preview
 from streameval.sides.aligning import Icp
 from streameval.sides.indexing import IndexedSide, index
-from streameval.sides.measuring import SEARCH_WORK, measure, normal_consistencies
+from streameval.sides.measuring import SEARCH_WORK, measure
 from streameval.sides.placing import place, realigned
 from streameval.sides.point_maps import PairedViews, pose_in_metres
 from streameval.sides.side import Alignment, Side, Step, followed_by
@@ -89,19 +89,29 @@ def _measured(
     session.expect((SEARCH_WORK + NORMAL_WORK) * sum(counts))
     view = CloudSampler(counts, _SHOWN) if preview else None
 
-    def one_way(asking: IndexedSide, answering: IndexedSide, mean: float, median: float) -> OneWay:
+    def one_way(asking: IndexedSide, answering: IndexedSide) -> OneWay:
         def show(_: int, tree: Tree, distances: Array) -> None:
             if view:
                 view.add_distances(asking.role, tree, distances, limits)
 
-        fields: Any = asdict(measure(session, asking, answering, np.empty(0), visit=show))
-        return OneWay(**fields | {"normal_consistency": mean}, normal_consistency_median=median)
+        with session.scope():
+            with session.phase("distances"):
+                matches, cosines = normals[asking.role].matched_with(normals[answering.role])
+            distances = measure(
+                session,
+                asking,
+                answering,
+                np.empty(0),
+                visit=show,
+                known=lambda n: matches.of(n)[0],
+            )
+            fields: Any = asdict(distances) | {"normal_consistency": cosines.mean()}
+            return OneWay(**fields, normal_consistency_median=cosines.quantiles(0.5)[0])
 
-    to_truth, from_truth = normal_consistencies(session, prediction, truth, 0.5)
-    accuracy, completeness = (
-        one_way(prediction, truth, *to_truth),
-        one_way(truth, prediction, *from_truth),
-    )
+    with session.scope():
+        with session.phase("normals"):
+            normals = {side.role: Normals(session, side.forest) for side in (prediction, truth)}
+        accuracy, completeness = one_way(prediction, truth), one_way(truth, prediction)
     return Measured(accuracy, completeness, view.preview() if view else None)
 
 

@@ -4,9 +4,8 @@ import pytest
 from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.session import Session
 from streameval.engine.search.forest import Forest
-from streameval.engine.search.leaves import unpack
 from streameval.engine.storage.sources import surveyed
-from streameval.engine.surfaces import normals
+from streameval.engine.surfaces.normals import Normals
 from streameval.geometry.planes import plane_normals
 from tests.support.registering import lumpy
 
@@ -16,12 +15,10 @@ def normals_of(points, tile_points):
     plan = Plan(1 << 30, 1, 1 << 26, tile_points=tile_points)
     with Session(plan) as session, session.storage(0.5) as storage:
         source = surveyed(session, len(points), lambda start, stop: points[start:stop])
-        forest, k = Forest(session, storage, [source]), min(30, len(points))
+        forest = Forest(session, storage, [source])
         rows = np.vstack([forest.tree(n).rows() for n in range(len(forest))])
-        found = [
-            unpack(normals.local_normals(forest, n, k), tile.count)
-            for n, tile in enumerate(forest.tiles)
-        ]
+        fitted = Normals(session, forest)
+        found = [fitted.of(number).copy() for number in range(len(forest))]
     return np.vstack(found)[np.lexsort(rows.T[::-1])]
 
 
@@ -41,16 +38,10 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_normals_are_those_of_the_listed_neighbours(shape, monkeypatch):
+def test_normals_are_those_of_the_listed_neighbours(shape):
     points = SHAPES[shape][np.lexsort(SHAPES[shape].T[::-1])]
     squares = sum(np.square(points[:, None, axis] - points[:, axis]) for axis in range(3))
     expected = plane_normals(points[np.argsort(squares, kind="stable")[:, :30]])
     found = normals_of(points, 1 << 17)
     assert np.abs((found * expected).sum(axis=1)) == pytest.approx(1, abs=1e-9)
     assert np.array_equal(normals_of(np.random.default_rng(0).permutation(points), 256), found)
-
-    def gives_up(forest, own, first, leaves, k):
-        return np.zeros((leaves, 10, 16))
-
-    monkeypatch.setattr(normals, "_sums_by_radius", gives_up)
-    assert np.array_equal(normals_of(points, 1 << 17), found)
