@@ -27,7 +27,7 @@ from streameval.compiled.lanes import (
 )
 from streameval.engine.runtime.workers import run_to_end
 from streameval.engine.search.forest import Forest
-from streameval.engine.search.leaves import Box, leaf_count, leaf_points, padded
+from streameval.engine.search.leaves import Box, Packet, leaf_count, leaf_points, padded
 from streameval.engine.search.tree import DEPTH, Grove, Tree, child, children, repeats, tree_in
 from streameval.engine.search.walk import (
     closest_leaf,
@@ -51,6 +51,7 @@ class _Sweep(NamedTuple):
     furthest: Any  # that this pass looks
     nearest: Array  # of each point's neighbours so far
     reaches: Array  # of each packet: the largest limit that any of its points has yet to beat
+    pairs: Array  # room for sixteen: a mask of one leaf's points, above the lane of a packet
 
 
 class _Group(NamedTuple):
@@ -70,7 +71,8 @@ def nearest_classes(queries: Tree, forest: Forest, squared_tolerances: Array) ->
     _begin(queries, limits[-1], nearest, reaches)
     tiles, apart = forest.nearest_first(queries.box, limits[-1])
     for settled, furthest in zip(limits[:2], limits[[0, -1]], strict=False):
-        sweep, reach = _Sweep(limits, settled, furthest, nearest, reaches), reaches.max()
+        sweep = _Sweep(limits, settled, furthest, nearest, reaches, np.empty(LANES, np.int64))
+        reach = reaches.max()
         near = tiles[: bisect_left(apart, float(min(reach, furthest)))] if reach >= settled else []
         for some in by_segment(near, forest.trees.segment_of):
             run_to_end(partial(_search_grove, queries, forest.grove(some[0]), some, sweep))
@@ -121,11 +123,11 @@ def _search_group(
         if number < 0:
             break
         box, visits = child(tree.nodes, tree.levels[level], number), visits + 1
-        hopeful = _hopeful(queries, first, bits(gaps(packets, box) < reaches), box, level, sweep)
-        if hopeful and level:
-            walk = into(tree, None, walk, number, around)
-        elif hopeful:
-            _try_leaf(queries, first, hopeful, tree, number, sweep)
+        near = bits(gaps(packets, box) < reaches)
+        if level:
+            if _may_help(queries, first, near, box, sweep):
+                walk = into(tree, None, walk, number, around)
+        elif near and _try_leaf(queries, group, near, tree, number, sweep):
             before, reaches = reaches, _open(load(sweep.reaches, first), sweep)
             hint = number if bits(reaches < before) else hint
             around = _Group(around.box, largest(reaches))
@@ -133,29 +135,46 @@ def _search_group(
 
 
 @inlined
-def _hopeful(queries: Tree, first: int, near: int, box: Box, level: int, sweep: _Sweep) -> int:
-    """Which of the `near` packets have a point that `box` may help. For a node, one will do."""
-    hopeful = 0
-    while near and not (level and hopeful):
-        lane, near = first_lane(near), near & (near - 1)
-        packet = leaf_points(queries.points, first + lane)
-        nearest = load(sweep.nearest, LANES * (first + lane))
-        bound = minimum(_open(nearest, sweep), sweep.reaches[first + lane])
-        hopeful |= (bits(gaps_from_points(packet, box) < bound) != 0) << lane
-    return hopeful
+def _may_help(queries: Tree, first: int, near: int, box: Box, sweep: _Sweep) -> bool:
+    """Whether any of the `near` packets has a point that `box` is within reach of."""
+    while near:
+        number, near = first + first_lane(near), near & (near - 1)
+        bound = minimum(_open(load(sweep.nearest, LANES * number), sweep), sweep.reaches[number])
+        if bits(gaps_from_points(leaf_points(queries.points, number), box) < bound):
+            return True
+    return False
 
 
 @inlined
-def _try_leaf(
-    queries: Tree, first: int, hopeful: int, tree: Tree, leaf: int, sweep: _Sweep
-) -> None:
-    while hopeful:
-        number, hopeful = first + first_lane(hopeful), hopeful & (hopeful - 1)
+def _pair(queries: Tree, group: int, near: int, points: Packet, sweep: _Sweep) -> int:
+    """List the `near` packets that have some of `points` within reach. Returns their number.
+
+    Those are seldom more than a few of the sixteen.
+    """
+    count = 0
+    while near:
+        packet, near = first_lane(near), near & (near - 1)
+        reach = min(sweep.reaches[np.uint64(LANES * group + packet)], sweep.furthest)
+        within = bits(gaps_from_points(points, child(queries.nodes, group, packet)) < reach)
+        sweep.pairs[np.uint64(count)] = within * LANES + packet
+        count += within != 0
+    return count
+
+
+@inlined
+def _try_leaf(queries: Tree, group: int, near: int, tree: Tree, leaf: int, sweep: _Sweep) -> bool:
+    """Returns whether any point was within reach."""
+    count, first = _pair(queries, group, near, leaf_points(tree.points, leaf), sweep), LANES * group
+    if not count:
+        return False
+    for position in range(count):
+        number, within = first + (sweep.pairs[position] & 15), sweep.pairs[position] >> 4
         packet, nearest = leaf_points(queries.points, number), load(sweep.nearest, LANES * number)
-        nearest = try_points(packet, nearest, tree, leaf)
+        nearest = try_points(packet, nearest, tree, leaf, within)
         store(sweep.nearest, LANES * number, nearest)
-        sweep.reaches[number] = largest(nearest)
+        sweep.reaches[np.uint64(number)] = largest(nearest)
     store(sweep.reaches, first, _snapped(load(sweep.reaches, first), sweep.limits))
+    return True
 
 
 @inlined

@@ -179,7 +179,8 @@ def _search_packet(
         if leaf < 0:
             break
         if corners is None:
-            nearest = try_points(packet, bound, tree, leaf)
+            within = bits(gaps_from_points(leaf_points(tree.points, leaf), box) < reach)
+            nearest = try_points(packet, bound, tree, leaf, within)
         else:
             nearest = try_faces(queries, number, search, tree, corners, leaf, bounds)
         visits += 1

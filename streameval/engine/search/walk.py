@@ -190,9 +190,13 @@ def gaps_from_points(points: Packet, box: Box) -> Lanes:
 
 
 @inlined
-def try_points(packet: Packet, nearest: Lanes, tree: Tree, leaf: int) -> Lanes:
-    for lane in range(LANES):
-        nearest = minimum(squared_distances(packet, leaf_point(tree.points, leaf, lane)), nearest)
+def try_points(packet: Packet, nearest: Lanes, tree: Tree, leaf: int, which: int) -> Lanes:
+    """Those in the mask `which`. Two at a time make the end easier for the processor to foresee."""
+    while which:
+        for _ in range(2):
+            lane, which = first_lane(which | 1 << (LANES - 1)), which & (which - 1)
+            point = leaf_point(tree.points, leaf, lane)
+            nearest = minimum(squared_distances(packet, point), nearest)
     return nearest
 
 
