@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.compiled.jit import inlined
-from streameval.compiled.lanes import LANES, Lanes, largest, maximum, smallest, where
+from streameval.compiled.lanes import LANES, NOUGHT, Lanes, largest, maximum, smallest, where
 from streameval.engine.beams.index import BeamIndex, cell_along
 from streameval.engine.beams.scanner import ROUNDING, Scanner, Triple, dot
 
-_FEW_BEAMS = 80  # up to this many near sixteen points, each is tried on all of them
 _PAST_ALL_CELLS = 2**31
 LONGEST_CHORD = 2  # between two directions
 # A comparison of ranges rests on five rounded values: the point's range, the beam's range and
@@ -46,9 +45,9 @@ def in_sight(
     chord = where(sine < _SINE_AROUND_SCANNER, chord, 2 * LONGEST_CHORD)
     (x, y, z), (left, front, bottom, right, back, top) = direction, index.direction_box
     apart = (
-        maximum(maximum(left - x, x - right), 0),
-        maximum(maximum(front - y, y - back), 0),
-        maximum(maximum(bottom - z, z - top), 0),
+        maximum(maximum(left - x, x - right), NOUGHT),
+        maximum(maximum(front - y, y - back), NOUGHT),
+        maximum(maximum(bottom - z, z - top), NOUGHT),
     )
     beside = dot(apart, apart) > chord * chord
     behind = range_needed(scanner, length, radius) > index.longest_range
@@ -92,14 +91,15 @@ def beams_in_row(index: BeamIndex, row: int, cells: Cells) -> tuple[Lanes, Lanes
 
 
 @inlined
-def have_few_beams(index: BeamIndex, cells: Cells) -> bool:
+def count_beams(index: BeamIndex, cells: Cells, most: int) -> int:
+    """It stops past `most`. Each row counts as one more, because an empty one takes time too."""
     count = 0
     for row in range(cells.first_row, cells.last_row + 1):
         start, stop = beams_in_row(index, row, cells)
-        count += stop - start + 1  # an empty row takes time too
-        if count > _FEW_BEAMS:
-            return False
-    return True
+        count += stop - start + 1
+        if count > most:
+            break
+    return count
 
 
 @inlined

@@ -14,6 +14,7 @@ from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
 from streameval.compiled.lanes import (
     LANES,
+    NOUGHT,
     Lanes,
     convert,
     largest,
@@ -136,12 +137,22 @@ def _normalise(rows: Array, keys: Array) -> None:
 
 
 @inlined
+def coordinate_along(side: GridSide, direction: Triple) -> Lanes:
+    x, y, z = direction
+    return x if side.axis == 0 else y if side.axis == 1 else z
+
+
+@inlined
+def beam_along(side: GridSide, beams: Array, at: Any) -> Any:
+    """The same for one beam."""
+    return beams[np.uint64(_DIRECTION + side.axis), at]
+
+
+@inlined
 def cell_along(side: GridSide, direction: Triple, offset: Lanes) -> Lanes:
     """The column or row of a direction that is moved along that side by `offset`."""
-    x, y, z = direction
-    value = x if side.axis == 0 else y if side.axis == 1 else z
-    cell = (value + offset - side.origin) * side.cells_per_unit
-    return convert(convert(minimum(maximum(cell, 0), side.last_cell), np.int32), np.uint32)
+    cell = (coordinate_along(side, direction) + offset - side.origin) * side.cells_per_unit
+    return convert(convert(minimum(maximum(cell, NOUGHT), side.last_cell), np.int32), np.uint32)
 
 
 @inlined

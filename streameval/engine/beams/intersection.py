@@ -16,8 +16,10 @@ from streameval.compiled.lanes import (
     bits,
     convert,
     load,
+    maximum,
     minimum,
     repeat,
+    rough_multiply_add,
     smallest,
     store,
     where,
@@ -27,11 +29,17 @@ from streameval.engine.beams.bounds import (
     Cells,
     beams_in_row,
     cells_around,
-    have_few_beams,
+    count_beams,
     in_sight,
     shared_cells,
 )
-from streameval.engine.beams.index import BeamIndex, one_beam, sixteen_beams
+from streameval.engine.beams.index import (
+    BeamIndex,
+    beam_along,
+    coordinate_along,
+    one_beam,
+    sixteen_beams,
+)
 from streameval.engine.beams.scanner import (
     Ball,
     Scanner,
@@ -47,6 +55,7 @@ from streameval.engine.voxels.states import COUNTS, class_of, classified, merged
 POINTS, STATES = 0, 1  # the columns of a list of leaves: where each one's points and states start
 A_COPY = -1  # in place of its points, for a leaf of nothing but the point that fills the one before
 _BATCH = 8  # leaves
+_MOST_TOGETHER = 128  # up to this many beams near a leaf, each is tried on all its points
 _TESTS_AT_ONCE = 1 << 27  # then the kernel returns, so that Ctrl-C acts
 # What a point still needs from this sector. Near the scanner it is in countless beams, but if they
 # all end far away, the first that passes it says it all.
@@ -58,9 +67,11 @@ class Batch(NamedTuple):
 
     balls: Array  # x, y, z and the squared radius
     cells: Array  # the fields of `Cells`, of which the rows that are done are taken off
+    aims: Array  # a direction across and down the grid, and how far that of a beam may be, squared
     needs: Array
     nearest: Array
     flags: Array
+    grazing: Array  # the beams that may touch a point of one leaf
     waiting: Array  # the points that are tried one by one
     stretches: Array  # of beams, for each of those: the start and the stop
     distances: Array  # sixteen for each of those
@@ -71,9 +82,11 @@ class Batch(NamedTuple):
         return cls(
             balls=aligned((4, points), np.float32),
             cells=aligned((4, points), np.uint32),
+            aims=aligned((3, points), np.float32),
             needs=aligned((points,), np.uint32),
             nearest=aligned((points,), np.float32),
             flags=aligned((points,), np.uint32),
+            grazing=np.empty(_MOST_TOGETHER + 1, np.uint32),
             waiting=np.empty(points, np.uint32),
             stretches=np.empty((2, points), np.int64),
             distances=aligned((LANES * points,), np.float32),
@@ -150,7 +163,11 @@ def _aim(scanner: Scanner, index: BeamIndex, batch: Batch, at: int) -> None:
     wanted, chord = in_sight(scanner, index, direction, length, radius, undecided)
     in_the_open = length + scanner.reach < index.shortest_range * SURELY_SHORTER
     needs = where(in_the_open, (known & COUNTS ^ COUNTS) * _ANY_BEAM, _NEAREST_END)
-    store(batch.needs, at, where(wanted > 0, needs, _NOTHING))
+    needs = where(wanted > 0, needs, _NOTHING)
+    store(batch.needs, at, needs)
+    store(batch.aims[0], at, coordinate_along(index.columns, direction))
+    store(batch.aims[1], at, coordinate_along(index.rows, direction))
+    store(batch.aims[2], at, where(needs > 0, chord * chord, -1))
     store(batch.balls[3], at, radius * radius)
     cells = cells_around(index, direction, chord)
     for field in range(4):
@@ -163,29 +180,35 @@ def _try_together(index: BeamIndex, batch: Batch, leaves: int) -> int:
     waiting = 0
     for at in range(0, LANES * leaves, LANES):
         cells = shared_cells(Cells(*_vectors(batch.cells, at)), load(batch.needs, at))
-        if have_few_beams(index, cells):
+        nearest, lead = repeat(np.float32(np.inf)), repeat(np.float32(0))
+        if count_beams(index, cells, _MOST_TOGETHER) <= _MOST_TOGETHER:
             x, y, z, squared_radius = _vectors(batch.balls, at)
-            nearest, flags = beam_by_beam(index, cells, Ball((x, y, z), squared_radius))
+            for position in range(_list_grazing(index, cells, batch, at)):
+                beam = one_beam(index.beams, batch.grazing[position])
+                distances, ahead = meet(beam, Ball((x, y, z), squared_radius))
+                nearest, lead = minimum(distances, nearest), maximum(ahead, lead)
         else:
-            nearest, flags = repeat(np.float32(np.inf)), repeat(np.uint32(0))
             for lane in range(LANES):
                 batch.waiting[np.uint64(waiting)] = at + lane
                 waiting += batch.needs[np.uint64(at + lane)] != _NOTHING
         store(batch.nearest, at, nearest)
-        store(batch.flags, at, flags)
+        store(batch.flags, at, convert(lead > 0, np.uint32) * COUNTS)
     return waiting
 
 
 @inlined
-def beam_by_beam(index: BeamIndex, cells: Cells, balls: Ball) -> tuple[Lanes, Lanes]:
-    """Each beam against all points at once: their nearest ends, and their `COUNTS` flags."""
-    nearest, flags = repeat(np.float32(np.inf)), repeat(np.uint32(0))
+def _list_grazing(index: BeamIndex, cells: Cells, batch: Batch, at: int) -> int:
+    """Of the beams in a leaf's cells, most pass between its points. Two coordinates show that."""
+    x, y, most = load(batch.aims[0], at), load(batch.aims[1], at), load(batch.aims[2], at)
+    count = 0
     for row in range(cells.first_row, cells.last_row + 1):
         start, stop = beams_in_row(index, row, cells)
         for number in range(np.uint64(start), np.uint64(stop)):
-            distances, in_front = meet(one_beam(index.beams, number), balls)
-            nearest, flags = minimum(distances, nearest), where(in_front, COUNTS, flags)
-    return nearest, flags
+            u = x - beam_along(index.columns, index.beams, number)
+            v = y - beam_along(index.rows, index.beams, number)
+            batch.grazing[np.uint64(count)] = number
+            count += bits(rough_multiply_add(u, u, v * v) <= most) != 0
+    return count
 
 
 @inlined
@@ -204,8 +227,8 @@ def _try_next_rows(index: BeamIndex, batch: Batch, waiting: int, enough: Any) ->
         ball, nearest, flags = Ball((x, y, z), squared_radius), repeat(np.float32(np.inf)), 0
         tested += stop - at + LANES
         while True:  # a whole vector, even past `stop`: testing too many beams does no harm
-            distances, in_front = meet(sixteen_beams(index.beams, at), ball)
-            nearest, flags, at = minimum(distances, nearest), flags | bits(in_front), at + LANES
+            distances, ahead = meet(sixteen_beams(index.beams, at), ball)
+            nearest, flags, at = minimum(distances, nearest), flags | bits(ahead > 0), at + LANES
             if at >= stop or bits(nearest <= enough) or (flags and batch.needs[point] == _ANY_BEAM):
                 break
         store(batch.distances, LANES * slot, nearest)

@@ -20,19 +20,19 @@ from streameval.compiled.lanes import (
 from streameval.engine.beams.bounds import (
     LONGEST_CHORD,
     are_reached,
+    beams_in_row,
     cells_around,
-    have_few_beams,
+    count_beams,
     in_sight,
     range_needed,
     shared_cells,
 )
-from streameval.engine.beams.index import BeamIndex
+from streameval.engine.beams.index import BeamIndex, one_beam
 from streameval.engine.beams.intersection import (
     A_COPY,
     POINTS,
     STATES,
     Batch,
-    beam_by_beam,
     merge_states,
     try_leaves,
 )
@@ -46,6 +46,7 @@ from streameval.engine.beams.scanner import (
     direction_and_range,
     dot,
     in_scanner_frame,
+    meet,
 )
 from streameval.engine.beams.sectors import Sector
 from streameval.engine.runtime import shares
@@ -57,6 +58,7 @@ from streameval.engine.search.tree import DEPTH, NODE, Grove, as_nodes, children
 from streameval.engine.storage.tiles import TileBlocks, by_segment
 from streameval.engine.voxels.states import unobserved
 
+_FEW_BEAMS = 80  # up to this many near sixteen boxes, each is tried on all of them
 _STRETCH = 1.002  # bounds what a pose that counts as rigid can do to a length
 # If a point of a ball is in front of a beam's end and the centre is not, the end is within one
 # radius of the centre both along and across the beam: √2 radii in all, rounded up.
@@ -207,10 +209,15 @@ def _near_balls(
     if not bits(wanted > 0):
         return 0
     cells = shared_cells(cells_around(index, direction, chord), wanted)
-    if not have_few_beams(index, cells):
+    if count_beams(index, cells, _FEW_BEAMS) > _FEW_BEAMS:
         needed = where(wanted > 0, range_needed(scanner, length, radius), 0)
         return bits((wanted > 0) & are_reached(index, cells, needed))
-    nearest, flags = beam_by_beam(index, cells, Ball(centre, radius * radius))
+    # If a ball holds the scanner, beams that point away from its centre matter too.
+    balls, near = Ball(centre, radius * radius), bits(chord > LONGEST_CHORD)
     reach = _RADII_TO_END * radius + scanner.reach * (1 + ROUNDING)
-    holds_scanner = chord > LONGEST_CHORD  # then beams that point away from the centre matter too
-    return bits((wanted > 0) & ((flags > 0) | (nearest <= reach * reach) | holds_scanner))
+    for row in range(cells.first_row, cells.last_row + 1):
+        start, stop = beams_in_row(index, row, cells)
+        for number in range(np.uint64(start), np.uint64(stop)):
+            distances, ahead = meet(one_beam(index.beams, number), balls)
+            near |= bits((ahead > 0) | (distances <= reach * reach))
+    return near & bits(wanted > 0)

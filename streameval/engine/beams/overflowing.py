@@ -135,7 +135,7 @@ def _state(
     for position in range(len(leaves)):
         ends = leaf_points(fan.ends, leaves[position])
         units, lengths = direction_and_range(ends)
-        distances, in_front = meet(Beam(ends, units, lengths), ball)
-        nearest, flags = minimum(distances, nearest), flags | bits(in_front)
+        distances, ahead = meet(Beam(ends, units, lengths), ball)
+        nearest, flags = minimum(distances, nearest), flags | bits(ahead > 0)
     flag = repeat(np.uint32(COUNTS if flags else 0))
     return smallest(classified(nearest, flag, squared_tolerances))

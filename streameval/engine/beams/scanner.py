@@ -44,15 +44,16 @@ class Ball(NamedTuple):
 
 @inlined
 def meet(beam: Beam, ball: Ball) -> tuple[Lanes, Lanes]:
-    """The squared distance to the beam's end, infinite outside the beam; and whether the point is
-    in the beam in front of its end.
+    """The squared distance to the beam's end, and how far the point is in front of that.
+
+    Outside the beam, they are infinite and zero.
     """
     (x, y, z), (u, v, w) = ball.centre, beam.direction
     along = dot(beam.direction, ball.centre)
     aside = x - along * u, y - along * v, z - along * w
     in_beam = (along >= 0) & (dot(aside, aside) <= ball.squared_radius)
     to_end = x - beam.end[0], y - beam.end[1], z - beam.end[2]
-    return where(in_beam, dot(to_end, to_end), np.inf), in_beam & (along < beam.length)
+    return where(in_beam, dot(to_end, to_end), np.inf), where(in_beam, beam.length - along, 0)
 
 
 @inlined
