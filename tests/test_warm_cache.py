@@ -5,9 +5,9 @@ import os
 import pytest
 from numba import config
 
-from streameval.compiled.signatures import listed
+from streameval.compiled.signatures import commands_by_signature as listed
 from tests.support.commands import assert_refused, run
-from tests.support.signatures import cached, kernel_names
+from tests.support.signatures import COMPILED_AHEAD, cached, kernel_names, needed_by
 
 pytestmark = pytest.mark.skipif(config.DISABLE_JIT, reason="nothing is compiled")
 REMEDY = "run `make signatures`"
@@ -20,6 +20,12 @@ def test_every_kernel_is_listed():
 def test_all_that_any_test_has_compiled_is_listed():
     compiled = {signature for name in kernel_names() for signature in cached(name)}
     assert not compiled - set(listed()), REMEDY
+
+
+@pytest.mark.parametrize("command", COMPILED_AHEAD)
+def test_a_first_run_compiles_ahead_just_what_it_needs(command):
+    ahead = {signature for signature, commands in listed().items() if command in commands}
+    assert ahead == needed_by(command), REMEDY
 
 
 def test_the_command_leaves_every_listed_kernel_in_the_cache():

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import partial
 
 import click
 
@@ -15,15 +16,15 @@ def command() -> None:
     """Compile every kernel now, so that no later command has to: for a container image."""
     from numba import config
 
-    from streameval.compiled.signatures import listed
+    from streameval.compiled.ahead import compile_all
+    from streameval.compiled.signatures import commands_by_signature
+    from streameval.engine.runtime.budget import WholeProcess, make_plan
 
     if config.DISABLE_JIT:
         raise UsageError("nothing is compiled while NUMBA_DISABLE_JIT is set")
     logging.getLogger("streameval").setLevel(logging.WARNING)  # no note that it is compiling
-    signatures, folders = list(listed()), set()
+    signatures, plan = list(commands_by_signature()), make_plan(WholeProcess(None), None, None)
     with progress_bar() as progress:
-        for number, signature in enumerate(signatures, 1):
-            folders.add(signature.compile())
-            if progress:
-                progress("compiling", number / len(signatures))
+        compile_all(signatures, plan.helpers, progress and partial(progress, "compiling"))
+        folders = {signature.compile() for signature in signatures}
     print(f"{len(signatures)} kernels are ready in {printable(os.path.commonpath(folders))}")

@@ -1,10 +1,10 @@
 """The argument types that each kernel is called with, so that all can be compiled in advance.
 
-`signatures.txt` has a kernel and its types on each line. `make signatures` writes it.
+Each line of `signatures.txt` has the commands whose every run needs a kernel, or a dash; then the
+kernel and its types. `make signatures` writes it.
 """
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -29,16 +29,24 @@ class Signature(NamedTuple):
         """Returns the folder that keeps the machine code."""
         if not IS_TESTED:
             raise InputError("kernels", f"cannot be kept with this release of numba; {ADVICE}")
-        kernel, arguments = resolve_name(self.name), tuple(map(_type, json.loads(self.arguments)))
+        kernel, arguments = self._resolved()
         kernel.compile(arguments)
-        folder: str | None = kernel._cache.folder_of(arguments, kernel.targetctx)
-        if folder is None:
+        if (folder := self.folder()) is None:
             raise InputError("kernels", "cannot be kept; set NUMBA_CACHE_DIR to a writable folder")
         return folder
 
+    def folder(self) -> str | None:
+        """Where the machine code is kept, if it is."""
+        kernel, arguments = self._resolved()
+        return kernel._cache.folder_of(arguments, kernel.targetctx)
 
-def listed() -> Iterator[Signature]:
-    return (Signature(*line.split(" ", 1)) for line in LIST.read_text().splitlines())
+    def _resolved(self) -> tuple[Any, tuple[Any, ...]]:
+        return resolve_name(self.name), tuple(map(_type, json.loads(self.arguments)))
+
+
+def commands_by_signature() -> dict[Signature, set[str]]:
+    lines = (line.split(" ", 2) for line in LIST.read_text().splitlines())
+    return {Signature(*rest): set(commands.split(",")) - {"-"} for commands, *rest in lines}
 
 
 def _described(kind: Any) -> Any:

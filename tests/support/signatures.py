@@ -3,17 +3,23 @@
 The cache shows what every process has compiled, the tests' commands and workers included.
 """
 
+import io
+import multiprocessing
 import pickle
 import re
-from contextlib import suppress
+import tempfile
+from contextlib import chdir, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 
 from numba.core.caching import FunctionCache
 
 import streameval
-from streameval.compiled.signatures import LIST, Signature, listed
+from benchmarks import point_maps
+from streameval.compiled.signatures import LIST, Signature, commands_by_signature
+from streameval.datasets.synthetic import LAYOUTS, Site, write_cloud, write_scans
 
+COMPILED_AHEAD = "distance", "multiview", "pointmap"
 PACKAGE = Path(streameval.__file__).parent
 
 
@@ -44,7 +50,35 @@ def compiles(signature):
     return None
 
 
+def loaded():
+    kernels = {name: resolve_name(name) for name in kernel_names()}
+    return {Signature.of(name, types) for name, one in kernels.items() for types in one.signatures}
+
+
+def needed_by(command):
+    """What a plain run loads. It takes a fresh process to tell."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_loaded_by, [command])
+
+
+def _loaded_by(command):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        if command == "pointmap":
+            point_maps.write(Path(), 1, 0)
+            streameval.evaluate_pointmap("prediction", "seq-01", dataset="7-scenes")
+        else:
+            site = Site(LAYOUTS["office"], 0.01, 0)
+            write_scans(Path(), site.scans())
+            write_cloud(Path("fused.ply"), site.reconstruction())
+            getattr(streameval, f"evaluate_{command}")("fused.ply", "scan_alignment.mlp")
+    return loaded()
+
+
 if __name__ == "__main__":
+    needs = {command: needed_by(command) for command in COMPILED_AHEAD}
     found = {signature for name in kernel_names() for signature in cached(name)}
-    kept = filter(compiles, sorted(found.union(listed())))
-    LIST.write_text("".join(f"{name} {arguments}\n" for name, arguments in kept))
+    with io.StringIO() as text:
+        for signature in filter(compiles, sorted(found.union(commands_by_signature()))):
+            commands = [command for command in needs if signature in needs[command]]
+            print(",".join(commands) or "-", *signature, file=text)
+        LIST.write_text(text.getvalue())

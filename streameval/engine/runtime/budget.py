@@ -19,6 +19,8 @@ from streameval.system import free_address_space
 RUNTIME_BYTES = 276 * MIB
 # Measured under Wine, the compiler adds 135 MiB, with SciPy's BLAS, which it loads if it can.
 _LATE_IMPORT_BYTES = (144 if sys.platform == "win32" else 48) * MIB
+_HELPER_BYTES = _LATE_IMPORT_BYTES + 176 * MIB  # a process that takes over some of the compiling
+_MOST_HELPERS = 3
 WORKING_BYTES = 28 * MIB  # a thread's run, tile or slice of a scan, and its index
 WINDOW_BYTES = 4 * MIB  # of a scratch file; a thread maps one for trees and one for their states
 THREAD_BYTES = WORKING_BYTES + 2 * WINDOW_BYTES
@@ -62,6 +64,7 @@ class Plan:
     scratch: str | None = None
     chunk_points: int = 1 << 16  # decoded at a time
     tile_points: int = 1 << 17  # searched at a time
+    helpers: int = 0  # processes that may compile before the work begins
 
     @property
     def run_points(self) -> int:
@@ -105,9 +108,16 @@ def make_plan(
         free = max(addresses - _LATE_ADDRESSES, per_thread + LEAST_ARENA)
         workers, reservable = _divide(free, workers, per_thread)
         arena = min(arena, reservable)
-    plan = Plan(budget, workers, arena, None if scratch is None else _scratch_folder(scratch))
+    folder = None if scratch is None else _scratch_folder(scratch)
+    plan = Plan(budget, workers, arena, folder, helpers=_helpers(memory, budget - runtime, workers))
     plan.require_room_for(points)
     return plan
+
+
+def _helpers(memory: Memory, free: int, threads: int) -> int:
+    """Only a command has any: in another program, `sys.executable` may be that program."""
+    most = min(threads - 1, _MOST_HELPERS) if isinstance(memory, WholeProcess) else 0
+    return min(free // _HELPER_BYTES, most)
 
 
 def _divide(free: int, threads: int, per_thread: int, kept: int = 0) -> tuple[int, int]:

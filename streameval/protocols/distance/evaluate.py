@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streameval.aliases import Array, Data, FilePath
+from streameval.compiled.ahead import compile_ahead
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.budget import Memory
 from streameval.engine.runtime.session import Session
@@ -80,6 +81,7 @@ def evaluate_distance(call: DistanceCall, settings: DistanceSettings) -> Distanc
         targets = _targets(call, outputs, opened_truth.georeference)
         opened = _writing_mesh(opened, call.fused_mesh, benchmark, outputs)
         require_comparable(opened, opened_truth, settings)
+        compile_ahead("distance", plan.helpers)
 
         def with_storage(side: Side) -> Side:
             storage = session.storage(shares.INDEXED_SIDE if kept else shares.EQUAL_SIDE)

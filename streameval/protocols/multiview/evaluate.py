@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Data, FilePath
+from streameval.compiled.ahead import compile_ahead
 from streameval.engine.runtime import shares
 from streameval.engine.runtime.budget import Memory
 from streameval.engine.runtime.session import Session
@@ -85,6 +86,7 @@ def evaluate_multiview(call: MultiviewCall, settings: MultiviewSettings) -> Mult
         session = stack.enter_context(Session(plan, call.progress, arenas))
         files = _point_files(call, outputs, scans.georeference)
         require_comparable(opened, scans, settings)
+        compile_ahead("multiview", plan.helpers)
 
         storage = stack.enter_context(session.storage(shares.STREAMED_SIDE))
         truth = kept or prepare_scans(session, scans.kept_in(storage), settings)

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from streameval.aliases import Data, FilePath
 from streameval.checks.point_maps import check_point_maps
+from streameval.compiled.ahead import compile_ahead
 from streameval.engine.runtime.budget import Memory, make_plan
 from streameval.engine.runtime.session import Session
 from streameval.errors import UsageError
@@ -68,6 +69,7 @@ def evaluate_pointmap(call: PointmapCall, settings: PointmapSettings) -> Pointma
         views = paired_views(inputs, call.truth_cameras, scaled, reading)
         plan = make_plan(call.memory, call.threads, call.scratch, views.frames.opening_bytes())
         check_point_maps(views, scaled, reading)
+        compile_ahead("pointmap", plan.helpers)
         report = call.progress and partial(overall, call.progress, numbers[name], len(numbers))
         with Session(plan, report) as session:
             result = _score(session, views, scaled, call.preview)
