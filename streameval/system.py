@@ -101,13 +101,16 @@ else:
 
     def free_address_space() -> int | None:
         """What `ulimit -v` and `ulimit -d` leave, if set. They count untouched pages too."""
+        spaces, data = (
+            resource.getrlimit(it)[0] for it in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+        )
+        if spaces == data == resource.RLIM_INFINITY:
+            return None
         import psutil
 
         used = psutil.Process().memory_info()
-        taken = {resource.RLIMIT_AS: used.vms, resource.RLIMIT_DATA: getattr(used, "data", 0)}
-        limits = {kind: resource.getrlimit(kind)[0] for kind in taken}
-        left = [size - taken[k] for k, size in limits.items() if size != resource.RLIM_INFINITY]
-        return min(left, default=None)
+        taken = (spaces, used.vms), (data, getattr(used, "data", 0))
+        return min(limit - size for limit, size in taken if limit != resource.RLIM_INFINITY)
 
     def file_systems() -> dict[str, str]:
         """The kind of each, by where it is mounted."""

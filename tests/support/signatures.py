@@ -64,7 +64,7 @@ def needed_by(command):
 def _loaded_by(command):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         if command == "pointmap":
-            point_maps.write(Path(), 1, 0)
+            point_maps.write(Path(), 3, 0)
             streameval.evaluate_pointmap("prediction", "seq-01", dataset="7-scenes")
         else:
             site = Site(LAYOUTS["office"], 0.01, 0)

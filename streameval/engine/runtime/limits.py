@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -35,8 +36,7 @@ def format_size(size: float) -> str:
 def memory_budget(memory: int | str | None) -> int:
     if memory is not None:
         return parse_size(memory)
-    limits = [psutil.virtual_memory().total]
-    limits += [int(words[0]) for words in _cgroup_values("memory", *_MEMORY_FILES)]
+    limits = [_machine_memory()]
     if (addresses := free_address_space()) is not None:
         limits.append(resident_bytes() + addresses)
     if per_node := _slurm("MEM_PER_NODE"):
@@ -53,14 +53,24 @@ def thread_count(threads: int | None) -> int:
         return threads
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count(), _slurm("CPUS_PER_TASK")]
-    limits += [
-        math.ceil(int(quota) / int(period)) for quota, period in _cgroup_values("cpu", "max")
-    ]
+    limits += _cpu_quotas()
+    return min((limit for limit in limits if limit), default=1)
+
+
+@cache  # reading the files takes a small call a fifth of its time
+def _machine_memory() -> int:
+    limits = [int(words[0]) for words in _cgroup_values("memory", *_MEMORY_FILES)]
+    return min([psutil.virtual_memory().total, *limits])
+
+
+@cache
+def _cpu_quotas() -> tuple[int, ...]:
+    quotas = list(_cgroup_values("cpu", "max"))
     for folder in _cgroup_folders("cpu"):
         quota, period = (_words(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
         if quota and period:
-            limits.append(math.ceil(int(quota[0]) / int(period[0])))
-    return min((limit for limit in limits if limit), default=1)
+            quotas.append([quota[0], period[0]])
+    return tuple(math.ceil(int(quota) / int(period)) for quota, period in quotas)
 
 
 def resident_bytes() -> int:

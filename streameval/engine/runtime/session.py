@@ -84,7 +84,7 @@ class Session:
             self._advance(work / len(items))
             return outcome
 
-        return self.workers.each(tracked, items)
+        return self.workers.each(tracked if self._progress else task, items)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:

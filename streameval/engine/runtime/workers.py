@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from itertools import count
 from typing import Any, TypeVar
@@ -42,14 +43,19 @@ def run_to_end(resume: Callable[[int], int]) -> None:
         stop_if_cancelled()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Freeing one large block makes glibc keep smaller ones, instead of faulting each in anew."""
+    bytes(16 << 20)
+
+
 class Workers:
     def __init__(self, threads: int) -> None:
         self._threads, self._life, self._local = threads, _Round(), threading.local()
         self._pool = ThreadPoolExecutor(
             threads, initializer=setattr, initargs=(self._local, "is_worker", True)
         )
-        # Freeing one large block makes glibc keep smaller ones, instead of faulting each in anew.
-        bytes(16 << 20)
+        _keep_freed_memory()
 
     def close(self) -> None:
         self._life.stopped = True
@@ -57,6 +63,9 @@ class Workers:
 
     def each(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         """The outcomes in order, or the earliest failure. Items are drawn only as needed."""
+        if isinstance(items, Sized) and len(items) == 1:
+            stop_if_cancelled()
+            return list(map(task, items))
         outcomes: dict[int, Outcome] = {}
         failures: dict[int, Exception] = {}
         queue, numbers, drawing = iter(items), count(), threading.Lock()

@@ -1,5 +1,6 @@
 """Exact order statistics of more values than fit in memory."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from streameval.compiled.jit import inlined, kernel
 # Calls a function on every chunk of the values, perhaps from several threads.
 Sweep = Callable[[Callable[[Array], None]], Any]
 _DIGIT_BITS = 16
-_SORTABLE = 1 << 18  # this many candidates are simply collected
+_SORTABLE = 1 << 19  # this many candidates are simply collected
 
 
 class _Candidates(NamedTuple):
@@ -20,18 +21,20 @@ class _Candidates(NamedTuple):
 
     prefix: int
     rank: int  # among them
-    size: float
+    size: int
 
 
-def select(sweep: Sweep, dtype: Any, ranks: Sequence[int]) -> list[float]:
-    """The floats at `ranks` in ascending order.
+def select(sweep: Sweep, dtype: Any, count: int, ranks: Sequence[int]) -> list[float]:
+    """Of `count` floats in ascending order, those at `ranks`. A few are simply collected.
 
-    Each float has a key, an integer that sorts as it does. A sweep counts the candidates by the
+    Otherwise each has a key, an integer that sorts as it does. A sweep counts the candidates by the
     next 16 bits of their keys, which tells those bits of the answer. A last one collects the rest.
     """
+    if count <= _SORTABLE:
+        return _by_partition(sweep, ranks)
     word = np.dtype(f"u{np.dtype(dtype).itemsize}")
     unknown_bits = 8 * word.itemsize
-    searches = [_Candidates(0, rank, np.inf) for rank in ranks]
+    searches = [_Candidates(0, rank, count) for rank in ranks]
     while unknown_bits:
         if unknown_bits > _DIGIT_BITS and sum(search.size for search in searches) <= _SORTABLE:
             return _floats(_by_sorting(sweep, word, searches, unknown_bits), word, dtype)
@@ -41,6 +44,17 @@ def select(sweep: Sweep, dtype: Any, ranks: Sequence[int]) -> list[float]:
         counts_of = dict(zip(prefixes.tolist(), counts, strict=True))
         searches = [_narrowed(search, counts_of[search.prefix]) for search in searches]
     return _floats([search.prefix for search in searches], word, dtype)
+
+
+def _by_partition(sweep: Sweep, ranks: Sequence[int]) -> list[float]:
+    """From the highest rank down, because numpy is quick only with one at a time."""
+    parts: list[Array] = []
+    sweep(lambda values: parts.append(values + 0))  # a copy, in which -0 is 0
+    values, found = parts[0] if len(parts) == 1 else np.concatenate(parts), {}
+    for rank in sorted(set(ranks), reverse=True):
+        values.partition(rank)
+        found[rank], values = values.item(rank), values[:rank]
+    return [found[rank] for rank in ranks]
 
 
 def _prefixes(searches: list[_Candidates], word: np.dtype[Any]) -> Array:
@@ -76,10 +90,10 @@ def _floats(keys: list[int], word: np.dtype[Any], dtype: Any) -> list[float]:
 
 def quantiles(sweep: Sweep, dtype: Any, count: int, shares: Sequence[float]) -> list[float]:
     """Interpolated linearly, as by `numpy.quantile`."""
-    places = np.array(shares) * (count - 1)
-    ranks = np.r_[np.floor(places), np.ceil(places)].astype(np.int64).tolist()
-    lower, upper = np.reshape(select(sweep, dtype, ranks), (2, -1))
-    return (lower + (upper - lower) * (places % 1)).tolist()
+    places = [share * (count - 1) for share in shares]
+    values = select(sweep, dtype, count, [*map(math.floor, places), *map(math.ceil, places)])
+    between = zip(values, values[len(places) :], places, strict=False)
+    return [lower + (upper - lower) * (place % 1) for lower, upper, place in between]
 
 
 def _histograms(sweep: Sweep, word: np.dtype[Any], prefixes: Array, shift: int) -> Array:

@@ -1,5 +1,6 @@
 """Depth errors as E3D-Bench reports them, under robustmvd's, CUT3R's or MiDaS's rules."""
 
+import dataclasses
 import math
 from functools import partial
 from typing import Any
@@ -31,6 +32,7 @@ __all__ = ["DepthResult", "evaluate_depth", "files_read"]
 # What is held to the end, however small the maps: for a file's header, and a frame's figures.
 _FILE_BYTES, _FRAME_BYTES = 1536, 1024
 _SPARE_BYTES = 8 << 20  # of a thread's share of the budget, which bands leave unused
+_SMALL = 40_000  # pixels: on smaller maps, threads mostly queue for the interpreter
 
 
 class DepthCall(DepthSettings, frozen=True):
@@ -72,7 +74,10 @@ def evaluate_depth(call: DepthCall, settings: DepthSettings) -> DepthResult:
             raise UsageError("confidence needs also: it weighs several predictions of each frame")
         held += _FRAME_BYTES * len(pairs)
         report = call.progress and partial(overall, call.progress, numbers[name], len(numbers))
-        with Session(plan_holding(max(held, 0) + frame_bytes(pairs)), report) as session:
+        plan = plan_holding(max(held, 0) + frame_bytes(pairs))
+        if max(math.prod(stack.shape) for side in pairs.sides() for stack in side.stacks) < _SMALL:
+            plan = dataclasses.replace(plan, threads=1)
+        with Session(plan, report) as session:
             result = _score(session, inputs.with_truth_scale(settings), pairs, call.preview)
         return replace(result, resources=session.resources())
 

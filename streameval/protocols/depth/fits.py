@@ -83,13 +83,14 @@ def _fit(pixels: PixelPairs, settings: DepthSettings) -> DepthFit:
 
 def _median_ratio(pixels: PixelPairs, lower: bool) -> DepthFit:
     """Of two middle values, CUT3R takes the lower, and robustmvd their mean."""
-    ranks = [(pixels.count - 1) // 2, (pixels.count - lower) // 2]
+    count = pixels.count
+    ranks = [(count - 1) // 2, (count - lower) // 2]
 
     def median(side: int) -> np.float32:
         def sweep(visit: Callable[[Array], None]) -> None:
-            pixels.each(lambda prediction, truth, count: visit((prediction, truth)[side][:count]))
+            pixels.each(lambda prediction, truth, size: visit((prediction, truth)[side][:size]))
 
-        return np.float32(np.mean(select(sweep, np.float32, ranks)))
+        return np.float32(sum(select(sweep, np.float32, count, ranks)) / 2)
 
     prediction, truth = median(0), median(1)
     return DepthFit(float(truth) / float(prediction)) if prediction else DepthFit()

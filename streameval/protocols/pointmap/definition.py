@@ -204,7 +204,7 @@ def _middle(pixels: PixelClouds, side: int, first_from_stored: Array) -> tuple[f
         def sweep(visit: Callable[[Array], None]) -> None:
             pixels.each_pair(lambda *sides: visit(of(moved(sides[side], first_from_stored, float))))
 
-        return select(sweep, np.float64, [(count - 1) // 2])[0]
+        return select(sweep, np.float64, count, [(count - 1) // 2])[0]
 
     def coordinate(axis: int) -> float:
         return lower_median(lambda points: points[:, axis].copy())

@@ -10,7 +10,11 @@ from streameval.engine.runtime.limits import MIB
 
 @pytest.fixture
 def cgroup(tmp_path, monkeypatch):
+    def forget():
+        limits._machine_memory.cache_clear(), limits._cpu_quotas.cache_clear()
+
     def write(own, files):
+        forget()
         for name, text in {"own": own, **files}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
@@ -19,7 +23,8 @@ def cgroup(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(limits.os, "sched_getaffinity", lambda _: range(16), raising=False)
     monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(total=1 << 36))
-    return write
+    yield write
+    forget()
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,15 @@ from streameval.engine.statistics.tiles import exact_sum, rounded_mean
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_order_statistics_of_both_signs(dtype):
+@pytest.mark.parametrize("sortable", [0, 7, 8])
+def test_order_statistics_of_both_signs(dtype, sortable, monkeypatch):
+    monkeypatch.setattr("streameval.engine.statistics.selection._SORTABLE", sortable)
     values = dtype([3, -0.1, 1e30, -7, 0.1, -1e-40, 3, 0])
 
     def sweep(visit):
         visit(values[:3]), visit(values[3:])
 
-    assert select(sweep, dtype, range(8)) == sorted(values.tolist())
+    assert select(sweep, dtype, 8, range(8)) == sorted(values.tolist())
     shares = [0.05, 0.2, 0.6]
     assert quantiles(sweep, dtype, 8, shares) == pytest.approx(np.quantile(values, shares))
 

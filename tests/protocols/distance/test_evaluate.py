@@ -58,13 +58,13 @@ def test_a_large_scene_far_from_the_origin_with_its_export(office, tmp_path):
 
 
 @given(
-    st.sampled_from([np.float32, np.float64]), st.integers(0, 99), st.sampled_from([1, 9, 400_000])
+    st.sampled_from([np.float32, np.float64]), st.integers(0, 99), st.sampled_from([1, 9, 600_000])
 )
 def test_selection(dtype, seed, count):
     random = np.random.default_rng(seed)
     values = random.normal(seed % 3, 10.0 ** -(seed % 7), count).round(seed % 12).astype(dtype)
     ranks = random.integers(0, count, 3).tolist()
-    found = select(lambda visit: list(map(visit, np.array_split(values, 3))), dtype, ranks)
+    found = select(lambda visit: list(map(visit, np.array_split(values, 3))), dtype, count, ranks)
     assert found == np.sort(values)[ranks].tolist()
 
 
