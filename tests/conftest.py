@@ -60,6 +60,6 @@ def resize(monkeypatch):
     plan = budget.Plan
 
     def apply(**sizes):
-        monkeypatch.setattr(budget, "Plan", lambda *given: replace(plan(*given), **sizes))
+        monkeypatch.setattr(budget, "Plan", lambda *a, **k: replace(plan(*a, **k), **sizes))
 
     return apply

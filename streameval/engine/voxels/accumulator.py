@@ -26,6 +26,7 @@ from streameval.engine.voxels.counting import (
     Grid,
     Work,
     add_voxels,
+    count_states,
     encode_tile,
     record_borders,
 )
@@ -57,7 +58,8 @@ class VoxelAccumulator:
         tables[..., :tolerances] = np.stack(outcomes(tolerances), axis=1)
         groups = np.split(tables, padded(tolerances) // LANES, axis=2)
         self._tables = np.array([group.reshape(-1) for group in groups])
-        self._totals, self._lock = np.zeros((4, tolerances), object), threading.Lock()
+        self._totals, self._lock = np.zeros((2, tolerances), object), threading.Lock()
+        self._points = np.zeros(len(tables), np.int64)  # in each state
         spool = session.spool(tiling.count * 2 + (1 << 16), BORDERS)
         self._borders = [SpooledRows(spool, RECORD) for _ in self._grids]
 
@@ -72,6 +74,10 @@ class VoxelAccumulator:
                 records = np.empty((count + 1, RECORD), np.float32)
                 border.append(records[: record_borders(tree, grid, work, borders, records)])
         self._add_totals(totals)
+        counts = np.zeros((len(self._points), LANES), np.int32)
+        count_states(states[: tree.size], counts)
+        with self._lock:
+            self._points += counts.sum(axis=1)
 
     def tally(self) -> Tally:
         size = max(1, self._session.plan.tile_points // _BORDER_PARTS)
@@ -80,12 +86,10 @@ class VoxelAccumulator:
                 source = surveyed(self._session, len(border), border.read)
                 store = TileStore(self._session, [source], size)
                 self._session.each(partial(self._merge, store), store.regions)
-        shares, voxels, passed, counted = self._totals.tolist()
-        return Tally(
-            [share / (max(n, 1) * ONE) for share, n in zip(shares, voxels, strict=True)],
-            [points // len(self._grids) for points in passed],
-            [points // len(self._grids) for points in counted],
-        )
+        shares, voxels = self._totals.tolist()
+        passed, counted = (self._points @ table for table in outcomes(self._tolerances))
+        means = [share / (max(n, 1) * ONE) for share, n in zip(shares, voxels, strict=True)]
+        return Tally(means, passed.tolist(), counted.tolist())
 
     def _merge(self, store: TileStore, region: Tile) -> None:
         """Finish a region's border voxels. Each is numbered by the first record that it has."""
@@ -93,7 +97,7 @@ class VoxelAccumulator:
         work, totals, count = Work.empty(len(records)), self._no_totals(), len(records)
         states = records[:, STATE].astype(np.int64)
         work.keys[:count] = first_in_cell(records) << STATE_BITS | states
-        work.weights[:count] = records[:, COUNT]
+        work.ends[: count + 1] = np.r_[0, records[:, COUNT].cumsum(dtype=np.int64)]
         add_voxels(work, count, self._tables, totals)
         self._add_totals(totals)
 

@@ -18,6 +18,7 @@ from streameval.compiled.lanes import (
     Lanes,
     bits,
     convert,
+    first_lane,
     floor,
     load,
     maximum,
@@ -32,14 +33,12 @@ from streameval.engine.search.tree import DEPTH, Tree, child
 STATE_BITS, STATE_MASK = 8, 255
 ON_BORDER = 1 << 62
 FURTHEST_CELL = np.float32(1e38)  # cells beyond it, even infinite ones, count as this one
-_EXACT_IN_FLOAT32 = 24  # bits
+_EXACT_IN_FLOAT32, _HALF = 24, 32  # bits; a key is built in two halves
 ONE = 1 << 32  # a share of 1 in fixed point; float64 sums 2²¹ of them exactly
-# The rows of the totals, which have a column per tolerance. The last two count points.
-SHARES, VOXELS, PASSED, COUNTED = range(4)
+SHARES, VOXELS = 0, 1  # the rows of the totals, which have a column per tolerance
 RECORD = 5  # numbers: a cell's x, y and z, and these two
 STATE, COUNT = 3, 4
 TOO_WIDE = -1
-_VOXEL = 1 << 38  # in `by_state`, where a point is 1
 _END = -1  # of a chain
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -65,8 +64,9 @@ def layout_of(tree: Tree, grid: Grid) -> Layout:
     y, y_bits = _span(front, back, grid)
     z, z_bits = _span(bottom, top, grid)
     y_shift = STATE_BITS + z_bits
-    fits = y_shift + y_bits + x_bits <= 62 and max(x_bits, y_bits, z_bits) <= _EXACT_IN_FLOAT32
-    return Layout((x, y, z), y_shift + y_bits, y_shift, fits)
+    x_shift = max(y_shift + y_bits, _HALF)
+    fits = x_shift + x_bits <= 62 and max(x_bits, y_bits, z_bits) <= _EXACT_IN_FLOAT32
+    return Layout((x, y, z), x_shift, y_shift, fits)
 
 
 @inlined
@@ -99,11 +99,13 @@ def encode(
             continue
         x, y, z = leaf_points(tree.points, leaf)
         x, y, z = _cells(x, grid), _cells(y, grid), _cells(z, grid)
-        inside = (x > low[0]) & (y > low[1]) & (z > low[2])
-        inside = inside & (x < high[0]) & (y < high[1]) & (z < high[2])
-        key = _whole(x - left) << layout.x_shift | _whole(y - front) << layout.y_shift
-        key = key | _whole(z - bottom) << STATE_BITS | convert(state, np.int64)
-        store(keys, count, where(inside, key, key | ON_BORDER))
+        margin = minimum(minimum(x - low[0], y - low[1]), z - low[2])
+        margin = minimum(minimum(minimum(high[0] - x, high[1] - y), high[2] - z), margin)
+        x, y, z = _whole(x - left), _whole(y - front), _whole(z - bottom)
+        lower = y << layout.y_shift | z << STATE_BITS | convert(state, np.uint32)
+        upper = x << layout.x_shift - _HALF | y >> _HALF - layout.y_shift
+        upper = where(margin > 0, upper, upper | ON_BORDER >> _HALF)
+        store(keys, count, convert(upper, np.int64) << _HALF | convert(lower, np.int64))
         count += min(LANES, tree.size - LANES * leaf)
     return count
 
@@ -117,16 +119,15 @@ def cell_of(key: int, layout: Layout) -> tuple[Any, Any, Any]:
 
 
 @inlined
-def join_runs(keys: Array, weights: Array) -> int:
-    """Make each run of equal keys one key and its length. Returns their number."""
+def join_runs(keys: Array, ends: Array) -> int:
+    """Make each run of equal keys one key, and note where it ends. Returns their number."""
     if not len(keys):
         return 0
-    runs, length, before = 0, 0, keys[0]
+    runs, before, ends[0] = 0, keys[0], 0
     for position in range(len(keys)):
         key = keys[position]
-        is_new = key != before
-        runs, length, before = runs + is_new, 1 if is_new else length + 1, key
-        keys[np.uint64(runs)], weights[np.uint64(runs)] = key, length
+        runs, before = runs + (key != before), key
+        keys[np.uint64(runs)], ends[np.uint64(runs + 1)] = key, position + 1
     return runs + 1
 
 
@@ -142,15 +143,14 @@ def _cell(coordinate: Any, grid: Grid) -> Any:
 
 @inlined
 def _whole(number: Lanes) -> Lanes:
-    """By way of 32 bits, for which every processor has an instruction."""
-    return convert(convert(number, np.int32), np.int64)
+    return convert(convert(number, np.int32), np.uint32)
 
 
 class Work(NamedTuple):
     keys: Array
-    weights: Array  # of each key, as are the next three
-    leaders: Array
-    is_mixed: Array  # set at leaders
+    ends: Array  # the number of points before each key, and after the last; it may wrap
+    leaders: Array  # of each key, as are the next two
+    is_mixed: Array  # set at leaders; also on the border
     chains: Array  # the next key of the voxel
     lists: Array  # two, of keys
     slots: Array  # of a hash table
@@ -161,7 +161,7 @@ class Work(NamedTuple):
         size = padded(count + 1)
         return cls(
             keys=np.empty(size, np.int64),
-            weights=np.empty(size, np.uint32),
+            ends=np.empty(size, np.uint32),
             leaders=np.empty(size, np.uint32),
             is_mixed=np.empty(size, np.uint8),
             chains=np.empty(size, np.int32),
@@ -175,12 +175,27 @@ class Work(NamedTuple):
 def encode_tile(
     tree: Tree, states: Array, unobserved: int, region: Array, grid: Grid, work: Work
 ) -> int:
-    """Fill in the keys and weights, and return their number, or `TOO_WIDE`."""
+    """Fill in the keys and their ends, and return their number, or `TOO_WIDE`."""
     layout = layout_of(tree, grid)
     if not layout.fits:
         return TOO_WIDE
     count = encode(tree, states, unobserved, region, grid, layout, work.keys)
-    return join_runs(work.keys[:count], work.weights)
+    return join_runs(work.keys[:count], work.ends)
+
+
+@kernel
+def count_states(states: Array, counts: Array) -> None:
+    """Whole leaves have one state more often than not."""
+    whole = len(states) // LANES * LANES
+    for start in range(0, whole, LANES):
+        leaf, pending = load(states, start), (1 << LANES) - 1
+        while pending:
+            state = states[np.uint64(start + first_lane(pending))]
+            same = leaf == state
+            store(counts[state], 0, load(counts[state], 0) + convert(same, np.int32))
+            pending &= ~bits(same)
+    for position in range(whole, len(states)):
+        counts[states[position], 0] += 1
 
 
 @kernel
@@ -189,8 +204,8 @@ def add_voxels(work: Work, count: int, tables: Array, totals: Array) -> int:
 
     Those on the border are left out. Returns their number; `work.lists[1]` has their leaders.
     """
-    _mark_mixed(work, count, _elect(work, count))
-    mixed, borders = _chain(work, _count_plain(work, count))
+    _elect(work, count)
+    mixed, borders = _chain(work, _list_mixed(work, count))
     for group in range(len(tables)):
         _add_plain(work.by_state, tables[group], totals, LANES * group)
         _add_mixed(work, mixed, tables[group], totals, LANES * group)
@@ -206,7 +221,7 @@ def record_borders(tree: Tree, grid: Grid, work: Work, borders: int, records: Ar
     for position in range(borders):
         leader = key = np.int64(work.lists[1, position])
         while key != _END:
-            points[work.keys[key] & STATE_MASK] += work.weights[key]
+            points[work.keys[key] & STATE_MASK] += _weight(work, key)
             key = work.chains[key]
         key, (x, y, z) = leader, cell_of(work.keys[leader], layout)
         while key != _END:
@@ -218,61 +233,47 @@ def record_borders(tree: Tree, grid: Grid, work: Work, borders: int, records: Ar
 
 
 @inlined
-def _elect(work: Work, count: int) -> int:
+def _weight(work: Work, key: int) -> int:
+    return int(np.uint32(work.ends[np.uint64(key + 1)] - work.ends[np.uint64(key)]))
+
+
+@inlined
+def _elect(work: Work, count: int) -> None:
     """The last key to write to a slot leads its voxel. Other voxels in that slot try again.
 
     So the table needs no clearing, and no probing, which the processor could not foresee.
-    Returns how often it has listed, in `work.lists[1]`, a leader that a key differs from.
     """
-    keys, leaders, slots = work.keys, work.leaders, work.slots
-    waiting, mixed = work.lists[0], work.lists[1]
+    keys, leaders, slots, waiting = work.keys, work.leaders, work.slots, work.lists[0]
     for key in range(count):
-        waiting[key] = key
-    scrambler, shift, listed = _SCRAMBLER, 63, 0
+        waiting[key], work.is_mixed[key] = key, keys[key] >= ON_BORDER
+    scrambler, shift = _SCRAMBLER, 63
     while 1 << (64 - shift) < count:
         shift -= 1
     while count:
         for position in range(count):
-            slots[_slot(keys[waiting[position]], scrambler, shift)] = waiting[position]
-        for position in range(count):
-            leaders[waiting[position]] = slots[_slot(keys[waiting[position]], scrambler, shift)]
+            slot = np.uint64(keys[waiting[position]] >> STATE_BITS) * scrambler >> np.uint64(shift)
+            slots[slot], work.lists[1, position] = waiting[position], slot
         losers = 0
         for position in range(count):
-            key = waiting[position]
-            difference = keys[key] ^ keys[leaders[key]]
-            waiting[np.uint64(losers)], mixed[np.uint64(listed)] = key, leaders[key]
-            losers += difference > STATE_MASK
-            listed += (difference > 0) & (difference <= STATE_MASK)
+            key, leader = waiting[position], slots[work.lists[1, position]]
+            difference = np.uint64(keys[key] ^ keys[leader])
+            leaders[key], waiting[np.uint64(losers)] = leader, key
+            losers += difference > np.uint64(STATE_MASK)
+            work.is_mixed[leader] |= difference - np.uint64(1) < np.uint64(STATE_MASK)
         count, scrambler = losers, scrambler * _SCRAMBLER
-    return listed
 
 
 @inlined
-def _slot(key: int, scrambler: np.uint64, shift: int) -> np.uint64:
-    return np.uint64(key >> STATE_BITS) * scrambler >> np.uint64(shift)
-
-
-@inlined
-def _mark_mixed(work: Work, count: int, listed: int) -> None:
-    """Border voxels count as mixed."""
-    for key in range(count):
-        work.is_mixed[key] = work.keys[key] >= ON_BORDER
-    for position in range(listed):
-        work.is_mixed[work.lists[1, position]] = True
-
-
-@inlined
-def _count_plain(work: Work, count: int) -> int:
-    """Returns how many keys of mixed voxels it has listed."""
-    others, listed = 0, work.lists[0]
+def _list_mixed(work: Work, count: int) -> int:
+    """List the keys of mixed voxels, and return their number. Other voxels are counted by state."""
+    mixed, listed = 0, work.lists[0]
     for key in range(count):
         leader = work.leaders[key]
-        is_mixed: Any = np.int64(work.is_mixed[leader])
-        adds = int(work.weights[key]) + _VOXEL * (key == leader)
-        work.by_state[np.uint64(work.keys[key] & STATE_MASK)] += adds & (is_mixed - 1)
-        listed[np.uint64(others)] = key
-        others += is_mixed
-    return others
+        is_mixed = int(work.is_mixed[leader])
+        work.by_state[np.uint64(work.keys[key] & STATE_MASK)] += (key == leader) > is_mixed
+        listed[np.uint64(mixed)] = key
+        mixed += is_mixed
+    return mixed
 
 
 @inlined
@@ -296,32 +297,25 @@ def _chain(work: Work, count: int) -> tuple[int, int]:
 @inlined
 def _add_plain(by_state: Array, table: Array, totals: Array, first: int) -> None:
     for state in range(len(table) // (2 * LANES)):
-        voxels, points = divmod(by_state[state], _VOXEL)
         for lane in range(LANES):
             passes, counts = table[2 * LANES * state + lane], table[LANES * (2 * state + 1) + lane]
-            totals[SHARES, first + lane] += passes * voxels * ONE
-            totals[VOXELS, first + lane] += counts * voxels
-            totals[PASSED, first + lane] += passes * points
-            totals[COUNTED, first + lane] += counts * points
+            totals[SHARES, first + lane] += passes * by_state[state] * ONE
+            totals[VOXELS, first + lane] += counts * by_state[state]
 
 
 @inlined
 def _add_mixed(work: Work, voxels: int, table: Array, totals: Array, first: int) -> None:
     """Each lane is a tolerance."""
     shares, seen_voxels = load(totals[SHARES], first), load(totals[VOXELS], first)
-    all_passed, all_counted = load(totals[PASSED], first), load(totals[COUNTED], first)
     for position in range(voxels):
         key = np.int64(work.lists[0, position])
         passed = counted = repeat(np.int32(0))
         while key != _END:
-            at, weight = 2 * LANES * (work.keys[key] & STATE_MASK), int(work.weights[key])
+            at, weight = 2 * LANES * (work.keys[key] & STATE_MASK), _weight(work, key)
             passed = passed + load(table, at) * weight
             counted, key = counted + load(table, at + LANES) * weight, work.chains[key]
         good, seen = convert(passed, np.float64), convert(counted, np.float64)
         shares = shares + floor(good * ONE / maximum(seen, 1) + 0.5)
         seen_voxels = seen_voxels + minimum(seen, 1)
-        all_passed, all_counted = all_passed + good, all_counted + seen
     store(totals[SHARES], first, shares)
     store(totals[VOXELS], first, seen_voxels)
-    store(totals[PASSED], first, all_passed)
-    store(totals[COUNTED], first, all_counted)
