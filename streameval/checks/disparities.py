@@ -38,6 +38,11 @@ def _rescaled(reading: Reading[_Pair]) -> Reading[_Pair] | None:
     factor = factor if abs(abs(factor) - 1) > 0.2 else np.sign(factor)
     if factor in (0, 1):
         return None
+    # On a nearly flat truth, an estimate that is merely too high looks like one that is scaled.
+    if factor > 0 and 2 * _error(values / factor, truth) * factor > _error(
+        values - median(values - truth), truth
+    ):
+        return None
     words = "with its sign changed" if factor == -1 else f"as {factor:.3g} times the disparity"
     return Reading(
         f"{reading.description} and {words}" if reading.option else words,

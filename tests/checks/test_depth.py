@@ -136,6 +136,11 @@ def test_two_view_stops_at_a_misreading_and_names_its_options(estimate, options)
     assert insisted.all.bad_1_0 > 0.5 and not insisted.warnings
 
 
+def test_a_disparity_that_is_too_high_everywhere_gets_its_bad_score():
+    flat = 4 + DISPARITY / DISPARITY.max()
+    assert evaluate_twoview(flat + 2, flat).all.avgerr == pytest.approx(2)
+
+
 def test_the_official_two_view_program_only_warns(tmp_path):
     np.save(tmp_path / "e.npy", -DISPARITY)
     np.save(tmp_path / "g.npy", DISPARITY)
