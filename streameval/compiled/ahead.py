@@ -87,7 +87,7 @@ def _drawn(take: Callable[[], Signature]) -> Iterator[Signature]:
 
 if __name__ == "__main__":
     gc.set_threshold(200_000)  # as in the command
-    print(flush=True)
+    os.write(1, b"\n")
     for line in sys.stdin:
         Signature(*line.split(" ", 1)).compile()
-        print(flush=True)
+        os.write(1, b"\n")

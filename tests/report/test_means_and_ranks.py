@@ -51,7 +51,8 @@ def test_the_headline_tolerance_is_the_nearest_to_two_centimetres():
 @pytest.mark.parametrize("plain", [None, False])
 def test_a_majority_that_sets_an_option_does_not_make_it_the_rule(plain):
     rules = {"honest": plain, "easy": True, "too": True}
-    entrants = {method: Entrant(None, {"sparse": rule}) for method, rule in rules.items()}
+    result = evaluate_depth(DEPTH, DEPTH)
+    entrants = {method: Entrant(result, {"sparse": rule}) for method, rule in rules.items()}
     stated = {method: [] for method in rules}
     assert other_rules(entrants, stated) == {"easy": ["sparse"], "too": ["sparse"]}
 
