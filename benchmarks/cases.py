@@ -199,10 +199,15 @@ def _distance(peers: Peers, seed: str) -> Iterator[Case]:
         contenders += peer("open3d", peers, name.replace("-", "_"))
         yield Case(f"distance, {name}", ["scene", "office", "0.2", seed], contenders, 1e-4)
     refined = _both_budgets(f"{_SCENE} --icp rigid")
+    refined.append(in_python(f"distance(*{_SCENE.split()}, icp='rigid')", refined[0]))
+    thinned = _both_budgets(f"{_SCENE} --voxel-size 0.01")
+    thinned.append(in_python(f"distance(*{_SCENE.split()}, voxel_size=0.01)", thinned[0]))
     for name, density in ("office 3 %", "0.03"), ("office", "1"):
         yield Case(f"icp {name}", ["scene", "office", density, seed], refined, closeness=0)
+        yield Case(f"voxel means {name}", ["scene", "office", density, seed], thinned, closeness=0)
     words = "distance after.npy before.npy --signed"
     contenders = [ours("512 MiB", words, "signed.mean", 512), ours("default", words, "signed.mean")]
+    contenders.append(in_python("distance('after.npy', 'before.npy', signed=True)", contenders[0]))
     contenders += peer("py4dgeo", peers, "m3c2")
     yield Case("distance, signed", ["epochs", "5e6", seed], contenders, 1e-4)
 
@@ -252,10 +257,14 @@ def _fusion(peers: Peers, seed: str) -> Iterator[Case]:
         output = f"workspace/evaluation/model_results/{data}/{scene}/unposed"
         words = f"distance {output} workspace/benchmark_dataset/{data}/{scenes[data]}"
         contenders = [ours("512 MiB", f"{words} --protocol depth-anything-3", "fscore", 512)]
+        call = f"distance(*{words.split()[1:]}, protocol='depth-anything-3')"
+        contenders.append(in_python(call, contenders[0]))
         contenders += original("depth-anything-3", "fscore", data, scene) * is_compared
         yield Case(f"fusion: {case}", ["fusion", data, frames, area, seed], contenders, 0.004)
     words = "distance mesh.ply scan1 --protocol scannet --transform scan1/cameras.npz"
     contenders = [ours("512 MiB", words, "fscore", 512)]
+    call = "distance('mesh.ply', 'scan1', protocol='scannet', transform='scan1/cameras.npz')"
+    contenders.append(in_python(call, contenders[0]))
     contenders += original("monosdf", "F-score", "mesh.ply", "scan1", "GTmesh_lowres/0050_00.obj")
     for poses in "30", "300":
         yield Case(f"fusion: ScanNet, {poses} poses", ["scannet", poses, seed], contenders, 0.001)
@@ -333,16 +342,21 @@ def _depth(peers: Peers, seed: str) -> Iterator[Case]:
         yield Case(f"depth {name}", ["depth", count, size, seed], contenders)
     words = "depth predictions truths --protocol video --align scale-shift-adam --truth-scale 5000"
     contenders = [ours("512 MiB", words, "abs_rel", 512), ours("default", words, "abs_rel")]
+    call = "depth('predictions', 'truths', protocol='video', align='scale-shift-adam', truth_scale=5000)"
+    contenders.append(in_python(call, contenders[0]))
     yield Case("depth Adam, 110 VGA frames", ["depth", "110", "480", seed], contenders)
 
 
 def _pointmap(_: Peers, seed: str) -> Iterator[Case]:
     words = "pointmap prediction seq-01 --dataset 7-scenes"
-    for frames in "8", "25":
+    for frames in "1", "8", "25":
         contenders = [
             ours(f"{budget} MiB", words, "chamfer normal_consistency", budget)
             for budget in (2048, 512)
         ]
+        contenders.append(
+            in_python("pointmap('prediction', 'seq-01', dataset='7-scenes')", contenders[0])
+        )
         yield Case(f"pointmap-{frames}", ["pointmap", frames, seed], contenders)
 
 
