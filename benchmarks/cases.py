@@ -342,8 +342,8 @@ def _depth(peers: Peers, seed: str) -> Iterator[Case]:
         yield Case(f"depth {name}", ["depth", count, size, seed], contenders)
     words = "depth predictions truths --protocol video --align scale-shift-adam --truth-scale 5000"
     contenders = [ours("512 MiB", words, "abs_rel", 512), ours("default", words, "abs_rel")]
-    call = "depth('predictions', 'truths', protocol='video', align='scale-shift-adam', truth_scale=5000)"
-    contenders.append(in_python(call, contenders[0]))
+    options = "protocol='video', align='scale-shift-adam', truth_scale=5000"
+    contenders.append(in_python(f"depth('predictions', 'truths', {options})", contenders[0]))
     yield Case("depth Adam, 110 VGA frames", ["depth", "110", "480", seed], contenders)
 
 
