@@ -20,6 +20,7 @@ _MOST_CUTS = 200
 _ADAM_STEPS, _ADAM_RATE, _ADAM_DECAYS, _ADAM_STEADY = 1000, 1e-4, (0.9, 0.999), 1e-6
 _STEPS_AHEAD = 16  # to the middle of a box: larger boxes are rarer, but leave more pixels unsettled
 _LEAST_REACH = 1e-6
+_MOST_COPIED = 1 << 20  # unsettled pixels; a block that has spilled is slow to map at every step
 _Corner = tuple[float, float]
 
 
@@ -137,13 +138,17 @@ class _NearbyError:
     """
 
     def __init__(self, pixels: PixelPairs, box: kernels.FitBox) -> None:
-        def settle(prediction: Array, truth: Array, count: int) -> tuple[int, Array]:
-            sums = np.zeros((3, LANES))
-            return kernels.settle(prediction, truth, count, box, sums), sums
+        most = _MOST_COPIED // len(pixels.blocks)
 
-        counts, sums = zip(*pixels.each(settle), strict=True)
+        def settle(prediction: Array, truth: Array, count: int) -> tuple[Array, int, Array | None]:
+            sums = np.zeros((3, LANES))
+            left = kernels.settle(prediction, truth, count, box, sums)
+            ends = prediction[: left + LANES], truth[: left + LANES]
+            return sums, left, np.array(ends) if left + LANES <= most else None
+
+        sums, counts, copies = zip(*pixels.each(settle), strict=True)
         self.box, self._pixels, self._settled = box, pixels, np.sum(sums, axis=(0, 2))
-        self._unsettled = list(zip(pixels.blocks, counts, strict=True))
+        self._unsettled = list(zip(pixels.blocks, counts, copies, strict=True))
 
     def covers(self, fit: Array) -> bool:
         return bool(np.abs(fit - np.array(self.box[:2])).max() <= self.box.reach)
@@ -153,8 +158,8 @@ class _NearbyError:
         sums = np.empty((len(self._unsettled), 3, LANES))
 
         def add(number: int) -> None:
-            block, count = self._unsettled[number]
-            pairs = self._pixels.spool.view(block)
+            block, count, copy = self._unsettled[number]
+            pairs = self._pixels.spool.view(block) if copy is None else copy
             kernels.absolute_error(pairs[0], pairs[1], count, scale, shift, sums[number])
 
         self._pixels.session.each(add, range(len(sums)))
