@@ -15,7 +15,7 @@ from streameval.formats.files import read_bytes
 from streameval.formats.outputs import Outputs
 from streameval.results import json_text
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, PAGE = "batch.json", "report.html"
 _OURS = re.compile(rb'\s*\{\s*"streameval_format"\s*:\s*(\d+)')
 _DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³])(\.|$)", re.I)  # no file names on Windows
