@@ -175,6 +175,8 @@ def _search_packet(
     tree, rounded, k, number = tile.tree, tile.rounded, found.k, found.first + row
     bound, nowhere = load(found.bounds, LANES * row), repeat(np.inf)
     search, last = _search_for(found.queries, number, bound), (nowhere, nowhere, nowhere)
+    if discs is not None and found.are_filled[row]:
+        last = last_neighbours(found, row)
     if not may_improve(tree, discs, DEPTH, 0, search, last):
         return hint, 0
     hint = number if tile.is_own else closest_leaf(tree, search.box) if hint < 0 else hint
@@ -189,16 +191,19 @@ def _search_packet(
             limit, listed = offer(queries, k, limit, tree, leaf, rounded, listed, shortlist)
             hint, visits = leaf if listed > before else hint, visits + 1
         search = _search_for(found.queries, number, minimum(convert(limit, np.float64), bound))
-        node, leaves, walk = _next_leaves(tree, discs, walk, search, last)
+        node, leaves, walk = _next_leaves(tree, discs, walk, search, last, visits > SPARE_VISITS)
         if node < 0 or listed >= due:
             limit, listed = shorten(queries, k, limit, listed, shortlist, node < 0)
             # Rough distances cannot thin out copies, or points that are all about equally far.
-            if listed > (0 if node < 0 else LONG_LIST):
+            if listed > (LONG_LIST if discs is None and node >= 0 else 0):
                 deal(limit, listed, shortlist)
                 bound = minimum(settle(found, row, tile.number, tree.points, shortlist), bound)
                 limit, listed = minimum(limit_for(queries, bound), limit), 0
-                if discs is not None:
-                    last = last_neighbours(found, row)
+                if node >= 0:  # that makes it a long search
+                    last, visits = (
+                        last_neighbours(found, row),
+                        visits + SPARE_VISITS * (discs is None),
+                    )
             due = listed + STEP
         if node >= 0:
             round_node(tree, node, rounded)
@@ -225,14 +230,19 @@ def _leaves_around(tree: Tree, leaf: int, k: int) -> int:
 
 @inlined
 def _next_leaves(
-    tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet
+    tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet, is_long: bool
 ) -> tuple[int, int, Walk]:
-    """A node, or -1 at the end. A long search judges each leaf exactly, and gives it as a mask."""
+    """A node, or -1 at the end. With discs, each leaf is judged exactly and given as a mask.
+
+    Copies are all as near as the `last` neighbour, so only its coordinates rule them out.
+    """
     if discs is not None:
         leaf, walk = next_leaf(tree, discs, walk, search, last)
         return leaf >> 4, 1 << (leaf & 15), walk
     while True:
         level, number, walk = next_child(tree, None, walk, search)
+        if number >= 0 and is_long and not may_improve(tree, None, level, number, search, last):
+            continue
         if number < 0 or level == 1:
             return number, 0, walk
         walk = into(tree, None, walk, number, search)

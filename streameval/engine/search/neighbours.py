@@ -130,7 +130,8 @@ def settle(found: Neighbours, row: int, tile: int, points: Array, shortlist: Sho
 
 @inlined
 def last_neighbours(found: Neighbours, row: int) -> Packet:
-    """The furthest of the leaf that was just settled."""
+    """The furthest, of a leaf whose ranks are filled."""
+    _measure(found, row)
     for lane in range(LANES):
         standing = _standing(found, row, lane, _furthest(found, row, lane, found.k))
         for axis in range(3):

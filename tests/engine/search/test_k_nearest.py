@@ -27,6 +27,7 @@ QUERIES_AND_POINTS = {
     "ties": (np.r_[LATTICE[::5], LATTICE[::7] + 0.05], LATTICE),
     "near ties": (LATTICE[::5], LATTICE + 1e-9 * noise(2, len(LATTICE))),
     "copies": (np.r_[np.ones((600, 3)), noise(1, 99)], np.r_[np.ones((900, 3)), noise(2, 300)]),
+    "around copies": (sphere(300), np.zeros((1500, 3))),
     "the centre of a sphere": (1e-9 * noise(1, 40), sphere(1500)),
     "far apart": (lumpy(0, 200) + 1e7, lumpy(1, 1200)),
     "two specks": tuple(np.r_[1e-6 * noise(n, 400), 1e3 + 1e-6 * noise(n, 400)] for n in (1, 2)),
