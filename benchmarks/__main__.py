@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="run only the cases whose names hold one of these")
     parser.add_argument("--data", type=Path, default=Path("benchmark-data"), help="tens of GB")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seed", default="1", help="the kernels were tuned on seed 0")
+    parser.add_argument("--seed", default="5", help="the kernels were tuned on seeds 0 and 1")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--chart", type=Path, help="draw the multi-view times as an SVG")
     for name, description in PEERS.items():

@@ -11,7 +11,7 @@ from pykdtree.kdtree import KDTree
 import streameval
 from tests.support import point_scenes
 
-random = np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 1)
+random = np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 5)
 
 
 def sphere(count: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The numba decorators, their cache, and the vector type."""
+"""The numba decorators, their cache, compiling ahead, and the vector type."""

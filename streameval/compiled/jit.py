@@ -1,4 +1,4 @@
-"""The two numba decorators. Kernels never allocate, never fuse, and release the GIL.
+"""The two numba decorators. Kernels never allocate, never fuse unasked, and release the GIL.
 
 Names that numba does not document are used only in the releases that they were tested with. In any
 other, kernels give the same results, but are slower and compiled anew in each process.
