@@ -24,7 +24,7 @@ from streameval.compiled.lanes import (
 )
 from streameval.engine.runtime.workers import stop_if_cancelled
 from streameval.engine.search.forest import Forest
-from streameval.engine.search.leaves import Packet, leaf_count, leaf_points, padded
+from streameval.engine.search.leaves import Box, Packet, leaf_count, leaf_points, padded
 from streameval.engine.search.neighbours import (
     Neighbours,
     copy_row,
@@ -68,12 +68,11 @@ _RANKS_AT_ONCE = _ROWS_AT_ONCE = 1 << 13
 
 def nearest_points(queries: Tree, forest: Forest, max_distance: float = np.inf) -> Array:
     """(n, 3) in the order of `queries.rows()`; infinite where none is within `max_distance`."""
-    found = nearest_within(
-        queries, forest, np.full(padded(queries.size), bound_beyond(max_distance))
-    )
+    bound = bound_beyond(max_distance)
+    found = nearest_within(queries, forest, np.full(padded(queries.size), bound))
     points, squares = found.points()[:, 0], found.bounds[: queries.size]
     if max_distance < np.inf:
-        points[(squares >= bound_beyond(max_distance)) | (np.sqrt(squares) > max_distance)] = np.inf
+        points[(squares >= bound) | (np.sqrt(squares) > max_distance)] = np.inf
     return points
 
 
@@ -147,24 +146,30 @@ def _search_tree(
 
     Returns the group to go on with, once it has visited more leaves than is usual.
     """
-    queries, allowance, searched = found.queries, SPARE_VISITS, -2
+    queries, allowance = found.queries, SPARE_VISITS
     for group in range(start, len(reaches)):
-        box = child(queries.nodes, queries.levels[1], found.first // LANES + group)
+        box = _box_of(found, group)
         gap, is_inside = gap_and_facing(box, tile.tree, None)
         if gap > reaches[group] or is_inside != inside:
             continue
-        furthest, hint = repeat(0.0), -1
+        # A leaf of copies takes over from the one before, if both meet the tiles in one order.
+        follows, furthest, hint = group > 0 and box == _box_of(found, group - 1), repeat(0.0), -1
         for row in range(LANES * group, min(LANES * (group + 1), len(found.ranks))):
-            if searched == row - 1 and repeats(queries, found.first + row, found.first + searched):
-                copy_row(found, searched, row)
+            if follows and repeats(queries, found.first + row, found.first + row - 1):
+                copy_row(found, row - 1, row)
             else:
                 hint, visits = _search_packet(found, row, tile, discs, hint, shortlist)
                 allowance += USUAL_VISITS - visits
-            furthest, searched = maximum(furthest, load(found.bounds, LANES * row)), row
+            furthest, follows = maximum(furthest, load(found.bounds, LANES * row)), True
         reaches[group] = largest(furthest)
         if allowance < 0:
             return group + 1
     return len(reaches)
+
+
+@inlined
+def _box_of(found: Neighbours, group: int) -> Box:
+    return child(found.queries.nodes, found.queries.levels[1], found.first // LANES + group)
 
 
 @inlined
@@ -200,10 +205,8 @@ def _search_packet(
                 bound = minimum(settle(found, row, tile.number, tree.points, shortlist), bound)
                 limit, listed = minimum(limit_for(queries, bound), limit), 0
                 if node >= 0:  # that makes it a long search
-                    last, visits = (
-                        last_neighbours(found, row),
-                        visits + SPARE_VISITS * (discs is None),
-                    )
+                    last = last_neighbours(found, row)
+                    visits += SPARE_VISITS if discs is None else 0
             due = listed + STEP
         if node >= 0:
             round_node(tree, node, rounded)

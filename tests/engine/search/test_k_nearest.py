@@ -65,3 +65,17 @@ def test_neighbours_are_those_of_a_full_sort(shape, by_discs, monkeypatch):
                 assert np.array_equal(bounds, np.sort(squares)[:, k - 1])
                 labels = [rows for _, rows in k_nearest.nearest_rows(tree, forest, k)]
                 assert np.array_equal(np.concatenate(labels), found)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_copies_among_the_queries_whose_groups_meet_the_tiles_in_different_orders(seed):
+    points, counts = noise(seed, 600), np.random.default_rng(seed).choice([1, 1, 40, 300, 700], 40)
+    tree = Tree.build(noise(100 + seed, 40).repeat(counts, axis=0))[0]
+    squares = sum(np.square(tree.rows()[:, None, axis] - points[:, axis]) for axis in range(3))
+    plan = Plan(1 << 30, 1, 1 << 26, tile_points=12)
+    with Session(plan) as session, session.storage(0.5) as storage:
+        source = surveyed(session, len(points), lambda start, stop: points[start:stop])
+        forest = Forest(session, storage, [source])
+        for k in 1, 5:
+            found = np.concatenate([it.bounds for it in k_nearest.k_nearest(tree, forest, k)])
+            assert np.array_equal(found[: tree.size], np.partition(squares, k - 1)[:, k - 1])
