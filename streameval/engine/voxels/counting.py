@@ -233,7 +233,7 @@ def record_borders(tree: Tree, grid: Grid, work: Work, borders: int, records: Ar
 
 
 @inlined
-def _weight(work: Work, key: int) -> int:
+def _weight(work: Work, key: Any) -> int:
     return int(np.uint32(work.ends[np.uint64(key + 1)] - work.ends[np.uint64(key)]))
 
 
@@ -258,7 +258,7 @@ def _elect(work: Work, count: int) -> None:
             key, leader = waiting[position], slots[work.lists[1, position]]
             difference = np.uint64(keys[key] ^ keys[leader])
             leaders[key], waiting[np.uint64(losers)] = leader, key
-            losers += difference > np.uint64(STATE_MASK)
+            losers += bool(difference > np.uint64(STATE_MASK))
             work.is_mixed[leader] |= difference - np.uint64(1) < np.uint64(STATE_MASK)
         count, scrambler = losers, scrambler * _SCRAMBLER
 
