@@ -5,13 +5,13 @@ Run as a program, this is a helper: it compiles each signature that it reads, an
 
 import gc
 import os
-import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from subprocess import DEVNULL, PIPE, Popen
 
 from numba import config
 
@@ -28,7 +28,8 @@ def compile_ahead(command: str, helpers: int) -> None:
     needed = {one: names for one, names in commands_by_signature().items() if command in names}
     # One that no other command needs tells a first run, without looking for them all.
     if not min(needed, key=lambda signature: len(needed[signature])).folder():
-        with suppress(InputError):  # a cache that cannot be written costs no score
+        # Neither a cache that cannot be written nor a helper that cannot start costs a score.
+        with suppress(InputError, OSError):
             compile_all([signature for signature in needed if not signature.folder()], helpers)
 
 
@@ -56,8 +57,7 @@ def compile_all(
 def _helper(waiting: deque[Signature]) -> Iterator[threading.Thread]:
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    pipes = subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL
-    with subprocess.Popen(command, 0, None, *pipes, env=environment) as process:
+    with Popen(command, 0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment) as process:
 
         def feed() -> None:
             assert process.stdin and process.stdout

@@ -36,6 +36,14 @@ def test_a_helper_that_fails_leaves_the_rest_waiting():
     assert list(waiting) == [SMALL]
 
 
+def test_a_helper_that_cannot_start_stops_no_run(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "gone"))
+    monkeypatch.setattr(Signature, "folder", lambda signature: asked.append(signature))
+    ahead.compile_ahead.__wrapped__("multiview", 1)
+    assert len(asked) > 20
+
+
 def test_helpers_keep_to_the_threads_and_the_budget_of_a_command(monkeypatch):
     monkeypatch.setattr("streameval.engine.runtime.budget.resident_bytes", lambda: 0)
     monkeypatch.setattr("streameval.engine.runtime.budget.thread_count", lambda threads: threads)
