@@ -64,6 +64,7 @@ from streameval.engine.search.walk import (
 from streameval.engine.storage.sources import spans
 
 _RANKS_AT_ONCE = _ROWS_AT_ONCE = 1 << 13
+_CROWD = 512  # visits that measuring a long list counts as
 
 
 def nearest_points(queries: Tree, forest: Forest, max_distance: float = np.inf) -> Array:
@@ -196,7 +197,7 @@ def _search_packet(
             limit, listed = offer(queries, k, limit, tree, leaf, rounded, listed, shortlist)
             hint, visits = leaf if listed > before else hint, visits + 1
         search = _search_for(found.queries, number, minimum(convert(limit, np.float64), bound))
-        node, leaves, walk = _next_leaves(tree, discs, walk, search, last, visits > SPARE_VISITS)
+        node, leaves, walk = _next_leaves(tree, discs, walk, search, last, visits > _CROWD)
         if node < 0 or listed >= due:
             limit, listed = shorten(queries, k, limit, listed, shortlist, node < 0)
             # Rough distances cannot thin out copies, or points that are all about equally far.
@@ -204,9 +205,9 @@ def _search_packet(
                 deal(limit, listed, shortlist)
                 bound = minimum(settle(found, row, tile.number, tree.points, shortlist), bound)
                 limit, listed = minimum(limit_for(queries, bound), limit), 0
-                if node >= 0:  # that makes it a long search
+                if node >= 0:
                     last = last_neighbours(found, row)
-                    visits += SPARE_VISITS if discs is None else 0
+                    visits += _CROWD if discs is None else 0
             due = listed + STEP
         if node >= 0:
             round_node(tree, node, rounded)
@@ -233,7 +234,7 @@ def _leaves_around(tree: Tree, leaf: int, k: int) -> int:
 
 @inlined
 def _next_leaves(
-    tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet, is_long: bool
+    tree: Tree, discs: Array | None, walk: Walk, search: Search, last: Packet, is_crowded: bool
 ) -> tuple[int, int, Walk]:
     """A node, or -1 at the end. With discs, each leaf is judged exactly and given as a mask.
 
@@ -244,7 +245,7 @@ def _next_leaves(
         return leaf >> 4, 1 << (leaf & 15), walk
     while True:
         level, number, walk = next_child(tree, None, walk, search)
-        if number >= 0 and is_long and not may_improve(tree, None, level, number, search, last):
+        if number >= 0 and is_crowded and not may_improve(tree, None, level, number, search, last):
             continue
         if number < 0 or level == 1:
             return number, 0, walk
