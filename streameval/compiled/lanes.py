@@ -19,6 +19,7 @@ from streameval.aliases import Array
 from streameval.compiled.jit import Function
 
 LANES = 16
+ALL_LANES = (1 << LANES) - 1  # as `bits` gives them
 NOUGHT = -0.0  # for `maximum`: with a plain zero, LLVM compares and masks, in two steps
 Lanes: TypeAlias = Any
 _INDEX = ir.IntType(32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
-from streameval.compiled.lanes import LANES, Lanes, bits, load
+from streameval.compiled.lanes import ALL_LANES, LANES, Lanes, bits, load
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def _blank_outside(points: Array, box: Array, plane: Array, polygon: Array, pack
             row = np.uint64(min(first + lane, len(points) - 1))
             for axis in range(3):
                 packet[np.uint64(LANES * axis + lane)] = points[row, axis]
-        inside = (1 << LANES) - 1
+        inside = ALL_LANES
         for axis in range(3):
             values = load(packet, LANES * axis)
             inside &= bits((values >= box[axis]) & (values <= box[3 + axis]))

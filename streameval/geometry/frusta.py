@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
-from streameval.compiled.lanes import LANES, bits, load
+from streameval.compiled.lanes import ALL_LANES, LANES, bits, load
 from streameval.geometry.camera import Camera
 
 _NEAR = 1e-5  # NICE-SLAM takes this off each depth before it divides
@@ -69,7 +69,7 @@ def _misses(planes: Array, box: tuple[tuple[float, float], ...]) -> bool:
 @inlined
 def _add(planes: Array, xs: Array, ys: Array, zs: Array, start: int, seen: Array) -> bool:
     """Returns whether the whole group has been seen."""
-    everyone = common = (1 << LANES) - 1
+    everyone = common = ALL_LANES
     for at in range(start, start + _GROUP, LANES):
         if seen[at // LANES] != everyone:
             x, y, z, inside = load(xs, at), load(ys, at), load(zs, at), everyone

@@ -21,10 +21,6 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def unpack(points: Array, count: int) -> Array:
-    return points.reshape(-1, 3, LANES).transpose(0, 2, 1).reshape(-1, 3)[:count]
-
-
 @kernel
 def pack(rows: Array, order: Array, points: Array) -> None:
     last = len(order) - 1

@@ -12,6 +12,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined
 from streameval.compiled.lanes import (
+    ALL_LANES,
     LANES,
     Lanes,
     bits,
@@ -51,7 +52,6 @@ _FEW_PASSES, _MANY_PASSES = 3, 14  # to lower a limit: on the way, and at the en
 _DAMPING = 10  # points: a small count says little
 _EDGE = 0.35  # of the range that is left: no try comes nearer to its ends
 _WORD = 64  # bits
-_ALL_LANES = (1 << LANES) - 1
 
 
 class Rounded(NamedTuple):
@@ -231,7 +231,7 @@ def _kth(k: int, limit: Lanes, listed: int, squares: Array, passes: int, aim: in
         count = _count(squares, listed, middle)
         low, high = where(count < k, middle, low), where(count < k, high, middle)
         are_done |= bits(count == k)
-        if are_done == _ALL_LANES:
+        if are_done == ALL_LANES:
             break
         edge = where(low > 0, (high - low) * _EDGE, 0)
         foretold = middle * (aim + _DAMPING) / (count + _DAMPING)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined
 from streameval.compiled.lanes import (
+    ALL_LANES,
     LANES,
     NOUGHT,
     Lanes,
@@ -51,7 +52,6 @@ Nearby: TypeAlias = Any  # a `Search`; or without discs, anything that has a `bo
 # The level, the highest level so far, the node, its child that is done already, and a stack of
 # 16-bit masks: the children still to visit on each open level.
 Walk = tuple[int, int, int, int, int]
-_ALL_LANES = (1 << LANES) - 1
 # A kernel returns once it has visited more leaves than the usual number per packet, and the spare
 # ones. So Ctrl-C acts, and a search from afar, which is worth its discs, shows itself early.
 USUAL_VISITS, SPARE_VISITS = 64, 1 << 15
@@ -89,7 +89,7 @@ def next_child(
 ) -> tuple[int, int, Walk]:
     """The level and number of the next child within reach, which is -1 at the end."""
     level, ceiling, node, done, pending = walk
-    while not pending & _ALL_LANES:
+    while not pending & ALL_LANES:
         if level < ceiling:
             level, node, pending = level + 1, node >> 4, pending >> LANES
         elif ceiling == DEPTH - 1:

@@ -14,6 +14,7 @@ import numpy as np
 from streameval.aliases import Array
 from streameval.compiled.jit import inlined, kernel
 from streameval.compiled.lanes import (
+    ALL_LANES,
     LANES,
     Lanes,
     bits,
@@ -95,7 +96,7 @@ def encode(
     high = _cell(region[3], grid), _cell(region[4], grid), _cell(region[5], grid)
     for leaf in range(leaf_count(tree.size)):
         state = load(states, LANES * leaf)
-        if bits(state == unobserved) == (1 << LANES) - 1:
+        if bits(state == unobserved) == ALL_LANES:
             continue
         x, y, z = leaf_points(tree.points, leaf)
         x, y, z = _cells(x, grid), _cells(y, grid), _cells(z, grid)
@@ -188,7 +189,7 @@ def count_states(states: Array, counts: Array) -> None:
     """Whole leaves have one state more often than not."""
     whole = len(states) // LANES * LANES
     for start in range(0, whole, LANES):
-        leaf, pending = load(states, start), (1 << LANES) - 1
+        leaf, pending = load(states, start), ALL_LANES
         while pending:
             state = states[np.uint64(start + first_lane(pending))]
             same = leaf == state
