@@ -5,6 +5,7 @@ import pytest
 
 from streameval.engine.runtime.budget import Plan
 from streameval.engine.runtime.session import Session
+from streameval.engine.search import k_nearest
 from streameval.engine.search.forest import Forest
 from streameval.engine.search.icp import point_to_point
 from streameval.engine.storage.sources import surveyed
@@ -50,6 +51,18 @@ def test_map_coordinates_and_a_stray_point_cost_no_accuracy():
     moving, fixed = pair(4e6)
     far, near = registered(moving, np.r_[fixed, [[0, 0, 0]]], 0.1), registered(*pair(), 0.1)
     assert (far.matched, far.rmse) == pytest.approx((near.matched, near.rmse), rel=1e-6)
+
+
+def test_a_long_search_finds_the_same_partners(monkeypatch):
+    moving, fixed = lumpy(1, 3000) * 0.01, lumpy(2, 3000)
+    usual = registered(moving, fixed, 5.0, most_iterations=1)
+    search = k_nearest._search_tree
+
+    def by_discs(found, group, tile, _, *others):
+        return search(found, group, tile, tile.tree.discs(), *others)
+
+    monkeypatch.setattr(k_nearest, "_search_tree", by_discs)
+    assert registered(moving, fixed, 5.0, most_iterations=1).rmse == usual.rmse
 
 
 def test_identical_clouds_stay_and_the_limit_is_exclusive():
